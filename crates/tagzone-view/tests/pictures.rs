@@ -99,6 +99,13 @@ fn names_stay_text_and_a_cut_snapshot_says_so() {
 }
 
 #[test]
+fn a_fault_names_its_owner_in_both_pictures() {
+    for extension in ["html", "svg"] {
+        assert!(map(extension, &[], VERSION_1).contains("Owner: 64 bytes"));
+    }
+}
+
+#[test]
 fn an_empty_heap_has_a_page() {
     let seen = in_browser(
         &map("html", &[], &snapshot([BEGIN])),

@@ -171,7 +171,7 @@ class HeapCanvas {
       }
     });
     data.islands.forEach((island, index) => this.pin(island.at, "#ffffff", String(index + 1)));
-    if (data.fault) this.pin(data.fault, data.colours.damaged, "!");
+    if (data.fault) this.pin(data.fault, "#ffc9c4", "!");
   }
 
   /** Paints each visible row one pixel high, to be stretched. */

@@ -6,6 +6,7 @@ mod svg;
 
 use anyhow::{Context, Result, bail};
 
+use crate::blame::blame;
 use crate::cli::Map;
 use crate::heap::Heap;
 use crate::islands::{FreeSpace, Island};
@@ -28,10 +29,13 @@ struct Scene<'a> {
 impl Scene<'_> {
     /// What the reader must see first, worst first.
     fn alerts(&self) -> Vec<String> {
-        self.heap
-            .incomplete()
+        let heap = self.heap;
+        let fault = heap.snapshot.fault.iter();
+        let findings = fault.flat_map(|fault| blame(heap, fault.address).findings);
+        heap.incomplete()
             .into_iter()
-            .chain(self.heap.cause())
+            .chain(heap.cause())
+            .chain(findings)
             .collect()
     }
 

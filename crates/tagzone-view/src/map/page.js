@@ -28,7 +28,10 @@ function element(tag, className, ...children) {
 
 /** @param {() => void} action @param {string} title @param {...(Node | string)} children */
 function button(action, title, ...children) {
-  return Object.assign(element("button", "", ...children), { onclick: action, title });
+  const made = element("button", "", ...children);
+  made.onclick = action;
+  made.title = title;
+  return made;
 }
 
 /** @param {string} className @param {string} colour */

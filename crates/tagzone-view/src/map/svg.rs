@@ -18,6 +18,7 @@ const ROW_PITCH: u64 = 16;
 const LINE_PITCH: u64 = 22;
 const LEGEND_ROWS: usize = 11;
 const INK: &str = "#e6ebf4";
+const ALARM: &str = "#ffc9c4";
 const FAINT: &str = "#93a0b5";
 
 /// SVG under construction, and how far down it has come.
@@ -79,7 +80,7 @@ pub fn picture(scene: &Scene) -> Result<String> {
     sheet.text(MARGIN, FAINT, "", 160, &figures.join("  ·  "))?;
     for alert in scene.alerts() {
         sheet.y += LINE_PITCH;
-        sheet.text(MARGIN, "#ff9d94", "", 160, &alert)?;
+        sheet.text(MARGIN, ALARM, "", 160, &alert)?;
     }
     let legend = Legend::new(scene, scene.colouring);
     let areas = scene.heap.snapshot.areas();
@@ -161,7 +162,7 @@ fn draw_area(
     let fault = snapshot
         .fault
         .iter()
-        .map(|fault| (fault.address, legend::DAMAGED, "!".to_owned()));
+        .map(|fault| (fault.address, ALARM, "!".to_owned()));
     for (address, colour, mark) in islands
         .chain(fault)
         .filter(|(address, ..)| area.range.contains(address))

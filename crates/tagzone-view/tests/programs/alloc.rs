@@ -20,7 +20,7 @@ pub macro global_asm() {}
 unsafe extern "C" {
     /// Writes its return address to standard output, and exits.
     safe fn probe();
-    pub safe fn elsewhere(number: u32);
+    pub safe fn elsewhere();
 }
 
 #[inline(always)]

@@ -6,15 +6,15 @@
 
 #[inline(never)]
 fn guilty() {
-    alloc::elsewhere(1);
+    alloc::elsewhere();
     alloc::allocate(); // the call site
-    alloc::elsewhere(2);
+    alloc::elsewhere();
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn _start() {
     guilty();
-    alloc::elsewhere(3);
+    alloc::elsewhere();
 }
 
 #[cfg(target_arch = "x86_64")]
