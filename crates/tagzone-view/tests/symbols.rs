@@ -176,7 +176,9 @@ fn a_stack_that_ends_in_the_library_says_so() {
     let log = hosted(folder.path(), "-g", 2);
     let site = sites(&folder.path().join("hosted"), &[], &log)[0]["site"].take();
     assert!(
-        site.as_str().unwrap().starts_with("a caller of alloc::"),
+        site.as_str()
+            .unwrap()
+            .starts_with("a caller of <alloc::raw_vec::"),
         "{site}"
     );
 }
