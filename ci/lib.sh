@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# Shared by the scripts in ci/. Sourcing it turns on strict mode and moves to the repository's root.
+
+set -euo pipefail
+shopt -s inherit_errexit
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/tagzone
+# shellcheck disable=SC2034 # used by the scripts that source this one
+PLUGIN=$ROOT/ci/plugin/target/release/libtagzone_plugin.so
+cd "$ROOT"
+# Some programs are meant to crash.
+ulimit -c 0
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# step COMMAND...: prints the command, then runs it.
+step() {
+    echo "+ $*" >&2
+    "$@"
+}
+
+# exclusively COMMAND...: rows run side by side, but installers cannot.
+exclusively() {
+    mkdir -p "$CACHE"
+    (
+        flock 9
+        "$@"
+    ) 9>"$CACHE/install.lock" >&2
+}
+
+# need_packages PACKAGE...: installs those Debian packages that are missing.
+need_packages() {
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    command -v apt-get >/dev/null || die "these Debian packages are needed: ${missing[*]}"
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    ((EUID == 0)) || apt=(sudo "${apt[@]}")
+    exclusively step "${apt[@]}" update
+    exclusively step "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+}
+
+# need_conda NAME VERSION: installs a conda-forge package in $CACHE/NAME-VERSION.
+need_conda() {
+    exclusively install_conda "$@"
+}
+
+install_conda() {
+    local prefix=$CACHE/$1-$2
+    compgen -G "$prefix/conda-meta/$1-$2-*.json" >/dev/null && return
+    command -v micromamba >/dev/null || die "$1 $2 is missing, and so is micromamba to install it"
+    step micromamba create -q -y -p "$prefix" -c conda-forge "$1=$2"
+}
+
+rust_version() {
+    rustc --version | cut -d' ' -f2
+}
+
+# need_rust_src: makes the standard library's source available to -Zbuild-std.
+need_rust_src() {
+    local library=lib/rustlib/src/rust/library version
+    version=$(rust_version)
+    [[ -d $(rustc --print sysroot)/$library ]] && return
+    if [[ ! -d $CACHE/rust-src-$version ]]; then
+        exclusively timeout 120 rustup component add rust-src && return
+    fi
+    need_conda rust-src "$version"
+    # Cargo's private variable: only for machines where rustup cannot add the component.
+    export __CARGO_TESTS_ONLY_SRC_ROOT=$CACHE/rust-src-$version/$library
+}
+
+# need_plugin: builds the QEMU plugin, $PLUGIN.
+need_plugin() {
+    cargo build --quiet --locked --release --manifest-path "$ROOT/ci/plugin/Cargo.toml" \
+        --target-dir "$ROOT/ci/plugin/target"
+}
+
+# need_cross ARCH: all that it takes to build and run Linux programs for sparc64, mips or powerpc.
+need_cross() {
+    need_packages qemu-user "gcc-$1-linux-gnu" "libc6-dev-$1-cross"
+    need_rust_src
+    need_plugin
+}
+
+# build_std_cargo ARGUMENT...: cargo with -Z flags allowed. Call need_rust_src first.
+build_std_cargo() {
+    RUSTC_BOOTSTRAP=1 cargo "$@"
+}
+
+# cross_cargo ARCH SUBCOMMAND ARGUMENT...: cargo for ARCH's Linux target. Call need_cross first.
+cross_cargo() {
+    build_std_cargo "$2" -Zbuild-std --target "$1-unknown-linux-gnu" "${@:3}"
+}
