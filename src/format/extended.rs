@@ -1,0 +1,223 @@
+//! The prefix of an extended block.
+//!
+//! ```text
+//! |hdr|size|check|owner fields?|record?|hdr|hdr|payload
+//! ```
+//!
+//! The words from `size` to the last extra XOR to the block's address. The copies of the header
+//! guard the bytes before the payload, and lead from a payload back to the block's start.
+
+use super::word::{Word, state};
+use super::{GRAIN, HEADER, Site, USIZE, Used, load, round_up, store};
+
+const SIZE: usize = 0;
+const CHECK: usize = USIZE;
+const EXTRAS: usize = 2 * USIZE;
+const RECORD_BYTES: usize = 24;
+const OWNER_BYTES: usize = round_up(3 * USIZE);
+
+static_assertions::const_assert_eq!(EXTRAS % GRAIN, 0);
+static_assertions::const_assert_eq!(RECORD_BYTES % GRAIN, 0);
+static_assertions::const_assert_eq!(OWNER_BYTES % GRAIN, 0);
+
+/// What an extended block is and holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub(crate) struct Flags(pub(super) u8);
+
+impl Flags {
+    pub const NONE: Self = Self(0);
+    /// Set on every extended block, so that one that shrinks keeps its form.
+    pub const EXTENDED: Self = Self(1);
+    /// Placed from the bottom of the heap, now and when it is reallocated.
+    pub const BOTTOM: Self = Self(2);
+    /// Placed from the top.
+    pub const TOP: Self = Self(4);
+    /// Held through a handle. Such a block is also owned.
+    pub const MOVABLE: Self = Self(8);
+    /// Has owner fields.
+    pub const OWNED: Self = Self(16);
+    /// Has a record.
+    pub const RECORD: Self = Self(32);
+    /// Freed, but held back with poison in it.
+    pub const HELD: Self = Self(64);
+    /// May be purged now.
+    pub const PURGEABLE: Self = Self(128);
+    pub const PLACED: Self = Self::BOTTOM.with(Self::TOP);
+
+    #[inline(always)]
+    pub const fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    #[inline(always)]
+    pub const fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    #[inline(always)]
+    pub const fn only(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    /// Whether any flag of `other` is set.
+    #[inline(always)]
+    pub const fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    #[inline(always)]
+    const fn record_offset(self) -> usize {
+        EXTRAS
+            + if self.has(Self::OWNED) {
+                OWNER_BYTES
+            } else {
+                0
+            }
+    }
+
+    /// The length of the prefix.
+    #[inline(always)]
+    pub(super) const fn prefix(self) -> usize {
+        self.record_offset()
+            + if self.has(Self::RECORD) {
+                RECORD_BYTES
+            } else {
+                0
+            }
+            + GRAIN
+    }
+}
+
+/// The words that an owned block keeps.
+#[derive(Clone, Copy)]
+pub(crate) enum OwnerField {
+    /// The address of the variable that points to the block, or zero.
+    Owner,
+    /// The neighbours on the list of purgeable blocks, or zero.
+    Older,
+    Newer,
+}
+
+impl OwnerField {
+    /// # Safety
+    /// `first` starts an owned block.
+    #[inline(always)]
+    pub unsafe fn get(self, first: usize) -> usize {
+        // SAFETY: the caller's contract.
+        unsafe { load(first + EXTRAS + self as usize * USIZE) }
+    }
+
+    /// # Safety
+    /// As for [`OwnerField::get`].
+    #[inline(always)]
+    pub unsafe fn set(self, first: usize, value: usize) {
+        // SAFETY: the caller's contract.
+        unsafe { set_word(first, EXTRAS + self as usize * USIZE, value) }
+    }
+}
+
+/// The check is adjusted, not recomputed, so that earlier damage still shows.
+///
+/// # Safety
+/// `offset` is that of a word in the prefix at `first`.
+#[inline(always)]
+unsafe fn set_word(first: usize, offset: usize, value: usize) {
+    // SAFETY: the caller's contract; and every prefix has a check.
+    unsafe {
+        let check = load::<usize>(first + CHECK) ^ load::<usize>(first + offset) ^ value;
+        store(first + CHECK, check);
+        store(first + offset, value);
+    }
+}
+
+impl Site {
+    /// The size in the prefix here, if the prefix is in the region and adds up.
+    #[inline(never)]
+    pub(super) fn extended_size(self, flags: Flags) -> Option<usize> {
+        self.span(flags.prefix())?;
+        let words = (self.at..self.at + flags.prefix() - GRAIN).step_by(USIZE);
+        // SAFETY: the prefix is in the region.
+        let sum = words.fold(0, |sum, at| sum ^ unsafe { load::<usize>(at) });
+        // SAFETY: as above.
+        let size: usize = unsafe { load(self.at + SIZE) };
+        (sum == self.at && size <= isize::MAX as usize).then_some(size)
+    }
+}
+
+impl Used {
+    #[inline(never)]
+    pub(super) fn clear_prefix(self) {
+        let words = self.shape.prefix() / USIZE;
+        // SAFETY: the prefix is in the block, which is not handed out yet.
+        unsafe {
+            core::ptr::with_exposed_provenance_mut::<usize>(self.span.first).write_bytes(0, words);
+            store(self.span.first + CHECK, self.span.first);
+        }
+    }
+
+    pub(super) fn seal_prefix(self) {
+        // SAFETY: every prefix has a size.
+        unsafe { set_word(self.span.first, SIZE, self.shape.size) };
+        self.set_inner_headers();
+    }
+
+    #[inline(always)]
+    pub(super) fn set_inner_headers(self) {
+        // SAFETY: the last grain of the prefix.
+        unsafe {
+            store(self.payload() - GRAIN, self.shape.header);
+            store(self.payload() - HEADER, self.shape.header);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_inner_headers(self) -> bool {
+        // SAFETY: the last grain of the prefix.
+        let inner = |back| unsafe { load::<Word>(self.payload() - back) } == self.shape.header;
+        self.shape.is_compact() || inner(GRAIN) && inner(HEADER)
+    }
+
+    /// Sets or clears a flag of an extended block, one that does not change the prefix's length.
+    #[inline]
+    pub fn set_flag(self, flag: Flags, on: bool) -> Self {
+        let old = self.shape.flags();
+        let flags = if on {
+            old.with(flag)
+        } else {
+            old.without(flag)
+        };
+        debug_assert!(flags.prefix() == self.shape.prefix());
+        self.with_header(Word::new(
+            state::EXTENDED,
+            flags.0.into(),
+            self.shape.header.tag(),
+        ))
+    }
+}
+
+/// A block's record, as the words that hold it.
+#[cfg(feature = "diagnostics")]
+pub(crate) type RecordWords = [usize; RECORD_BYTES / USIZE];
+
+#[cfg(feature = "diagnostics")]
+impl Used {
+    /// The block's record, if it has room for one.
+    pub fn record(self) -> Option<RecordWords> {
+        let flags = self.shape.flags();
+        // SAFETY: the flag says that the prefix has these words.
+        flags
+            .has(Flags::RECORD)
+            .then(|| unsafe { load(self.span.first + flags.record_offset()) })
+    }
+
+    /// Does nothing if the block has no room for a record.
+    pub fn set_record(self, record: RecordWords) {
+        let flags = self.shape.flags();
+        if flags.has(Flags::RECORD) {
+            for (index, word) in record.into_iter().enumerate() {
+                // SAFETY: as in `record`.
+                unsafe { set_word(self.span.first, flags.record_offset() + index * USIZE, word) };
+            }
+        }
+    }
+}

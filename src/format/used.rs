@@ -1,0 +1,278 @@
+//! Blocks that have been handed out, in the compact form and the extended one.
+
+use core::ptr::NonNull;
+
+use super::word::{Word, state};
+use super::{Flags, GRAIN, HEADER, OVERHEAD, Site, Span, load, pointer, round_up, store};
+use crate::tag::AnyTag;
+
+/// The largest size that fits a compact header.
+pub(crate) const MAX_COMPACT: usize = u16::MAX as usize;
+
+/// The extent of a compact block of `size` bytes, where `size` is not zero.
+#[inline(always)]
+pub(crate) const fn compact_extent(size: usize) -> usize {
+    round_up(size) + OVERHEAD
+}
+
+/// The largest plain request that fits in a free block of `extent`.
+pub(crate) fn largest_request(extent: usize) -> usize {
+    let room = extent.saturating_sub(OVERHEAD);
+    let extended = room.saturating_sub(Flags::EXTENDED.prefix());
+    extended
+        .max(room.min(MAX_COMPACT))
+        .min(isize::MAX as usize - (GRAIN - 1))
+}
+
+/// All that decides how a block is laid out, wherever it goes.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub(super) header: Word,
+    /// At most `isize::MAX`, so extents cannot wrap.
+    pub(super) size: usize,
+}
+
+impl Shape {
+    /// A block is compact unless it is large or has flags. `size` is at most `isize::MAX`.
+    #[inline(always)]
+    pub fn new(size: usize, tag: AnyTag, flags: Flags) -> Self {
+        if size <= MAX_COMPACT && flags == Flags::NONE {
+            return Self::compact(size, tag);
+        }
+        let flags = flags.with(Flags::EXTENDED);
+        Self {
+            header: Word::new(state::EXTENDED, flags.0.into(), tag.code()),
+            size,
+        }
+    }
+
+    /// `size` is at most [`MAX_COMPACT`].
+    #[inline(always)]
+    pub fn compact(size: usize, tag: AnyTag) -> Self {
+        Self {
+            header: Word::new(state::COMPACT, size as u16, tag.code()),
+            size,
+        }
+    }
+
+    #[inline(always)]
+    pub fn size(self) -> usize {
+        self.size
+    }
+
+    #[inline(always)]
+    pub fn tag(self) -> AnyTag {
+        AnyTag::from_code(self.header.tag())
+    }
+
+    #[inline(always)]
+    pub fn is_compact(self) -> bool {
+        self.header.state() == state::COMPACT
+    }
+
+    #[inline(always)]
+    pub fn flags(self) -> Flags {
+        if self.is_compact() {
+            Flags::NONE
+        } else {
+            Flags(self.header.field() as u8)
+        }
+    }
+
+    /// The distance from `first` to the payload.
+    #[inline(always)]
+    pub fn prefix(self) -> usize {
+        if self.is_compact() {
+            0
+        } else {
+            self.flags().prefix()
+        }
+    }
+
+    /// An empty payload still gets a grain, so that its place can be listed once it is free.
+    #[inline(always)]
+    pub fn extent(self) -> usize {
+        self.prefix() + compact_extent(self.size.max(1))
+    }
+}
+
+/// A block in its place. `span.extent` is `shape.extent()`.
+#[derive(Clone, Copy)]
+pub(crate) struct Used {
+    pub span: Span,
+    pub shape: Shape,
+}
+
+impl Site {
+    /// The used or deferred block that the header here describes, if it stays in the region.
+    /// Its tail is not looked at.
+    #[inline]
+    pub fn used_block(self) -> Option<Used> {
+        let header = self.header();
+        let size = match header.state() {
+            state::COMPACT => header.field().into(),
+            state::EXTENDED => self.extended_size(Flags(header.field() as u8))?,
+            _ => return None,
+        };
+        let shape = Shape { header, size };
+        Some(Used {
+            span: self.span(shape.extent())?,
+            shape,
+        })
+    }
+
+    /// Where the block starts, given that its payload is here.
+    #[inline]
+    pub fn start_of_payload(self) -> Option<Self> {
+        let header = self.header();
+        if header.state() == state::EXTENDED {
+            return self.back(Flags(header.field() as u8).prefix());
+        }
+        Some(self)
+    }
+
+    /// The size in the header here, if it is a compact one.
+    #[inline(always)]
+    pub fn compact_size(self) -> Option<usize> {
+        let header = self.header();
+        (header.state() == state::COMPACT).then_some(header.field().into())
+    }
+
+    /// Whether a used or deferred block with matching ends starts here.
+    #[inline]
+    pub fn starts_used_block(self) -> bool {
+        self.used_block()
+            .is_some_and(|block| block.is_sealed() || block.has_deferred_tail())
+    }
+
+    /// Whether a used or deferred block ends here. Only a compact block's tail leads back to its
+    /// header, so the others are known by their state.
+    #[inline]
+    pub fn ends_used_block(self) -> bool {
+        let header = self.header_before();
+        match header.state() {
+            state::COMPACT => {
+                let extent = compact_extent(usize::from(header.field()).max(1));
+                self.back(extent)
+                    .is_some_and(|start| start.header() == header)
+            }
+            other => other == state::EXTENDED || other == state::DEFERRED,
+        }
+    }
+}
+
+impl Span {
+    /// Makes the ends of the used block in this span invalid, and leaves its `payload` alone.
+    #[inline(always)]
+    pub fn spoil_used(self, payload: usize) {
+        self.spoil();
+        // SAFETY: this is the inner header, or the header again.
+        unsafe { store(payload - HEADER, state::SPOILED) };
+    }
+
+    /// The extent that the header after this block claims, if it is a compact one. It is a hint,
+    /// and is not checked.
+    #[inline(always)]
+    pub fn next_compact_extent(self) -> Option<usize> {
+        // SAFETY: a region has room for a header after every block.
+        let header: Word = unsafe { load(self.end() - HEADER) };
+        (header.state() == state::COMPACT)
+            .then(|| compact_extent(usize::from(header.field()).max(1)))
+    }
+}
+
+impl Used {
+    /// Lays a new block over `span`, whose extent is the shape's.
+    #[inline(always)]
+    pub fn create(span: Span, shape: Shape) -> Self {
+        let block = Self { span, shape };
+        if !shape.is_compact() {
+            block.clear_prefix();
+        }
+        block.seal();
+        block
+    }
+
+    /// The compact block at `payload`, if it has this size and all its guards are intact.
+    ///
+    /// # Safety
+    /// `payload` is the payload of a block, live or not, and `size` is in `1..=MAX_COMPACT`.
+    #[inline(always)]
+    pub unsafe fn intact_compact(payload: usize, size: usize) -> Option<Self> {
+        // SAFETY: every payload has a header before it.
+        let header: Word = unsafe { load(payload - HEADER) };
+        if !header.is_compact_of(size) {
+            return None;
+        }
+        // The caller and the header agree on the size, so the span is the block's own.
+        let span = Span {
+            first: payload,
+            extent: compact_extent(size),
+        };
+        // SAFETY: the canary is in the span.
+        let canary: u8 = unsafe { load(payload + size) };
+        let block = Self {
+            span,
+            shape: Shape { header, size },
+        };
+        (block.is_sealed() && canary == state::COMPACT).then_some(block)
+    }
+
+    /// Writes the header, the canary and the tail, and an extended block's copies of them.
+    #[inline(always)]
+    pub fn seal(self) {
+        if !self.shape.is_compact() {
+            self.seal_prefix();
+        }
+        // SAFETY: the byte after the payload is slack or the tail's first, which has this value.
+        unsafe { store(self.payload() + self.shape.size, self.shape.header.state()) };
+        self.span.set_ends(self.shape.header);
+    }
+
+    /// Gives the block another tag.
+    #[inline(always)]
+    pub fn retag(self, tag: AnyTag) -> Self {
+        let old = self.shape.header;
+        self.with_header(Word::new(old.state(), old.field(), tag.code()))
+    }
+
+    /// Rewrites every copy of the header. The new one gives the same layout.
+    #[inline(always)]
+    pub(super) fn with_header(mut self, header: Word) -> Self {
+        self.shape.header = header;
+        if !self.shape.is_compact() {
+            self.set_inner_headers();
+        }
+        self.span.set_ends(header);
+        self
+    }
+
+    #[inline(always)]
+    pub fn payload(self) -> usize {
+        self.span.first + self.shape.prefix()
+    }
+
+    #[inline(always)]
+    pub fn pointer(self) -> NonNull<u8> {
+        // SAFETY: no region holds address zero.
+        unsafe { pointer(self.payload()) }
+    }
+
+    /// Whether the tail matches the header, which makes the block live.
+    #[inline(always)]
+    pub fn is_sealed(self) -> bool {
+        self.span.header_by_tail() == self.shape.header
+    }
+
+    /// Whether the block is live, and the bytes on both sides of its payload are unchanged.
+    #[inline]
+    pub fn is_intact(self) -> bool {
+        self.is_sealed() && self.has_canary() && self.has_inner_headers()
+    }
+
+    #[inline(always)]
+    pub(super) fn has_canary(self) -> bool {
+        // SAFETY: the byte after the payload is in the span.
+        unsafe { load::<u8>(self.payload() + self.shape.size) == self.shape.header.state() }
+    }
+}

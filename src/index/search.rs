@@ -1,0 +1,177 @@
+//! Choosing the free block for a request.
+
+use super::bins::Bins;
+use super::classes::class_of;
+use super::{Cursor, Space};
+use crate::error::{Checked, Damage};
+use crate::format::{Flags, Shape, Span};
+
+/// How many blocks of a list one slice of a search looks at.
+const SEARCH_SLICE: usize = 8;
+/// How many blocks a placed request looks at in one class, and in all before it looks only at
+/// the first of each class.
+const PLACED_DEPTH: usize = 8;
+const PLACED_BUDGET: usize = 48;
+
+/// A request, as the index sees it.
+#[derive(Clone, Copy)]
+pub(crate) struct Need {
+    pub shape: Shape,
+    pub extent: usize,
+    /// A power of two, less one.
+    pub align_mask: usize,
+}
+
+impl Need {
+    #[inline(always)]
+    pub fn new(shape: Shape, align: usize) -> Self {
+        Self {
+            shape,
+            extent: shape.extent(),
+            align_mask: align - 1,
+        }
+    }
+
+    /// How far into `span` the block would start at the least, if it fits there.
+    #[inline(always)]
+    pub fn gap_in(&self, span: Span) -> Option<usize> {
+        let spare = span.extent().checked_sub(self.extent)?;
+        let gap = span
+            .first()
+            .wrapping_add(self.shape.prefix())
+            .wrapping_neg()
+            & self.align_mask;
+        (gap <= spare).then_some(gap)
+    }
+
+    /// Cuts a span that fits into the gap, the block and the rest.
+    #[inline(always)]
+    pub fn carve(&self, span: Span) -> (Span, Span, Span) {
+        let mut gap = self.gap_in(span).unwrap_or(0);
+        if self.shape.flags().has(Flags::TOP) {
+            gap += (span.extent() - self.extent - gap) & !self.align_mask;
+        }
+        let (gap, rest) = span.split(gap);
+        let (block, rest) = rest.split(self.extent);
+        (gap, block, rest)
+    }
+}
+
+/// A walk along the free lists, from one class up.
+pub(crate) struct Search<'a> {
+    /// The next block of the current list, or zero.
+    cursor: &'a Cursor,
+    next_class: usize,
+}
+
+impl<'a> Search<'a> {
+    /// Starts with the lowest class whose blocks may have `extent`.
+    #[inline(always)]
+    pub fn new(extent: usize, cursor: &'a Cursor) -> Self {
+        Self {
+            cursor,
+            next_class: class_of(extent),
+        }
+    }
+
+    #[inline(always)]
+    fn skip_list(&mut self) {
+        self.cursor.at.set(0);
+    }
+}
+
+impl Space {
+    #[inline(always)]
+    fn listed(&self, first: usize) -> Checked<Span> {
+        self.checked_free(self.regions.site(first).ok_or(Damage::at(first))?)
+    }
+
+    /// The next block of a search, checked.
+    #[inline]
+    pub fn next_listed(&self, search: &mut Search<'_>) -> Checked<Option<Span>> {
+        let mut first = search.cursor.at.get();
+        if first == 0 {
+            let Some((head, class)) = self.bins.first_from(search.next_class) else {
+                return Ok(None);
+            };
+            (first, search.next_class) = (head, class + 1);
+        }
+        let span = self.listed(first)?;
+        search.cursor.at.set(Bins::after(span));
+        Ok(Some(span))
+    }
+
+    /// The free block for an ordinary request: the first list head that fits, or the run if that
+    /// is smaller. Unless the request is over-aligned, at most two heads are read.
+    #[inline(always)]
+    pub fn good_fit(&self, need: &Need) -> Checked<Option<Span>> {
+        let run = Some(self.run.span()).filter(|&run| need.gap_in(run).is_some());
+        let mut class = class_of(need.extent);
+        while let Some((head, found)) = self.bins.first_from(class) {
+            let span = self.listed(head)?;
+            if run.is_some_and(|run| run.extent() <= span.extent()) {
+                break;
+            }
+            if need.gap_in(span).is_some() {
+                return Ok(Some(span));
+            }
+            class = found + 1;
+        }
+        Ok(run)
+    }
+
+    /// The lowest or highest free block that fits, of a bounded number from every class.
+    #[inline(never)]
+    pub fn placed_fit(&self, need: &Need) -> Checked<Option<Span>> {
+        let top = need.shape.flags().has(Flags::TOP);
+        let mut best = Some(self.run.span()).filter(|&run| need.gap_in(run).is_some());
+        let cursor = Cursor::by_list();
+        let mut search = Search::new(need.extent, &cursor);
+        let mut seen = 0;
+        while let Some(span) = self.next_listed(&mut search)? {
+            let better = best.is_none_or(|best| (span.first() > best.first()) == top);
+            if better && need.gap_in(span).is_some() {
+                best = Some(span);
+            }
+            seen += 1;
+            if seen % PLACED_DEPTH == 0 || seen > PLACED_BUDGET {
+                search.skip_list();
+            }
+        }
+        Ok(best)
+    }
+
+    /// One slice of the search through whole lists. A block that fits becomes the run, where the
+    /// next attempt finds it. Says whether that attempt is worth making.
+    #[inline(always)]
+    pub fn search_slice(&mut self, need: &Need, search: &mut Search<'_>) -> Checked<bool> {
+        for _ in 0..SEARCH_SLICE {
+            let Some(span) = self.next_listed(search)? else {
+                return Ok(false);
+            };
+            if need.gap_in(span).is_some() {
+                // SAFETY: it was just checked.
+                unsafe { self.make_run(span) };
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    /// # Safety
+    /// As for [`Space::claim`].
+    #[inline(always)]
+    pub unsafe fn make_run(&mut self, span: Span) {
+        // SAFETY: the caller's contract.
+        unsafe { self.claim(span) };
+        self.replace_run(span);
+    }
+
+    /// A search of the highest class that has a block.
+    pub fn search_largest<'a>(&self, cursor: &'a Cursor) -> Search<'a> {
+        Search {
+            cursor,
+            next_class: self.bins.last_class().unwrap_or(0),
+        }
+    }
+}

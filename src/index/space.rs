@@ -1,0 +1,214 @@
+//! All merged free space, and the merging itself.
+//!
+//! Each change has two phases. First every block that it will touch is read and checked, which
+//! gives spans. Then those are claimed and given back, which cannot fail.
+
+use super::bins::Bins;
+use super::cursor::Cursors;
+use super::regions::Regions;
+use crate::error::{Checked, Damage};
+use crate::format::{Region, Site, Span};
+
+/// The one free block that has no header and is on no list, so that cutting from it is cheap.
+///
+/// It may be empty. All three fields are zero when there is none; otherwise they rise.
+pub(crate) struct Run {
+    first: usize,
+    /// The fast path cuts up to here, and then lets the index look for a hole that suits better.
+    limit: usize,
+    end: usize,
+}
+
+impl Run {
+    const NONE: Self = Self {
+        first: 0,
+        limit: 0,
+        end: 0,
+    };
+
+    #[inline(always)]
+    pub fn span(&self) -> Span {
+        // SAFETY: the run is a free block, or empty.
+        unsafe { Span::new(self.first, self.end - self.first) }
+    }
+
+    /// The part that the fast path may cut from.
+    #[inline(always)]
+    pub fn window(&self) -> Span {
+        // SAFETY: the window is the start of the run.
+        unsafe { Span::new(self.first, self.limit - self.first) }
+    }
+
+    /// Cuts `extent` from the window, which has that much.
+    #[inline(always)]
+    pub fn cut(&mut self, extent: usize) -> Span {
+        let (block, rest) = self.window().split(extent);
+        self.first = rest.first();
+        block
+    }
+
+    /// `bytes` is whole grains.
+    #[inline(always)]
+    pub fn open_window(&mut self, bytes: usize) {
+        self.limit = self.first + self.span().extent().min(bytes);
+    }
+}
+
+/// No two free blocks are adjacent, and the run counts as one even when it is empty.
+pub(crate) struct Space {
+    pub run: Run,
+    pub regions: Regions,
+    pub cursors: Cursors,
+    pub(super) bins: Bins,
+}
+
+impl Space {
+    pub const fn new() -> Self {
+        Self {
+            run: Run::NONE,
+            regions: Regions::EMPTY,
+            cursors: Cursors::new(),
+            bins: Bins::EMPTY,
+        }
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> usize {
+        self.bins.bytes + self.run.span().extent()
+    }
+
+    pub fn has_strays(&self) -> bool {
+        self.bins.has_strays()
+    }
+
+    /// The free block at `site`, if its ends and its links are sound.
+    #[inline]
+    pub fn checked_free(&self, site: Site) -> Checked<Span> {
+        let sound = |span: &Span| {
+            self.bins
+                .has_sound_links(site, span.extent(), &self.regions)
+        };
+        site.free_block()
+            .filter(sound)
+            .ok_or(Damage::at(site.address()))
+    }
+
+    /// The free space that starts at the boundary `site`. It is empty if a used block does.
+    #[inline(always)]
+    pub fn free_after(&self, site: Site) -> Checked<Span> {
+        if site.address() == self.run.first {
+            Ok(self.run.span())
+        } else if site.room_after() == 0 {
+            Ok(site.nothing())
+        } else if site.looks_free() {
+            self.checked_free(site)
+        } else if site.starts_used_block() {
+            Ok(site.nothing())
+        } else {
+            Err(Damage::at(site.address()))
+        }
+    }
+
+    /// The free space that ends at the boundary `site`. It is empty if a used block does.
+    #[inline(always)]
+    pub fn free_before(&self, site: Site) -> Checked<Span> {
+        let damaged = Damage::before(site.address());
+        if site.address() == self.run.end {
+            Ok(self.run.span())
+        } else if site.room_before() == 0 {
+            Ok(site.nothing())
+        } else if site.looks_free_before() {
+            let span = self.checked_free(site.start_of_free_before().ok_or(damaged)?)?;
+            if span.end() == site.address() {
+                Ok(span)
+            } else {
+                Err(damaged)
+            }
+        } else if site.ends_used_block() {
+            Ok(site.nothing())
+        } else {
+            Err(damaged)
+        }
+    }
+
+    /// Takes free space out of the index. If that was the run, the next span to be given back
+    /// takes its place.
+    ///
+    /// # Safety
+    /// `span` is the run, or came from one of the three checks above since the last `give_back`.
+    #[inline(always)]
+    pub unsafe fn claim(&mut self, span: Span) {
+        if span.first() == self.run.first {
+            (self.run.first, self.run.end) = (0, 0);
+        } else if span.extent() != 0 {
+            // SAFETY: the caller's contract.
+            unsafe { self.unlist(span) };
+        }
+    }
+
+    /// # Safety
+    /// As for [`Space::claim`].
+    #[inline]
+    unsafe fn unlist(&mut self, span: Span) {
+        // SAFETY: the caller's contract.
+        let next = unsafe { self.bins.remove(span) };
+        self.cursors.unlisted(span.first(), next);
+        span.spoil();
+    }
+
+    /// Makes `span` free. It may be empty; it has no free neighbour and no valid ends inside it.
+    #[inline(always)]
+    pub fn give_back(&mut self, span: Span) {
+        if self.run.first == 0 {
+            let limit = self.run.limit.max(span.first()).min(span.end());
+            self.run = Run {
+                first: span.first(),
+                limit,
+                end: span.end(),
+            };
+        } else if span.extent() != 0 {
+            self.bins.insert(span);
+        }
+    }
+
+    /// Makes `span`, which has just been claimed, the run, and lists the old one.
+    #[inline(always)]
+    pub fn replace_run(&mut self, span: Span) {
+        let old = self.run.span();
+        self.run = Run {
+            first: span.first(),
+            limit: span.first(),
+            end: span.end(),
+        };
+        self.give_back(old);
+    }
+
+    /// Adds a region, and says whether it did. It does not if the region overlaps another.
+    pub fn add_region(&mut self, region: Region) -> Checked<bool> {
+        let added = self.regions.insert(region)?;
+        if added {
+            self.cursors.sweep(region.bounds.span());
+            self.give_back(region.bounds.span());
+        }
+        Ok(added)
+    }
+
+    /// Removes a region if all of it is free and merged, and says whether it did.
+    pub fn remove_if_empty(&mut self, region: Region) -> Checked<bool> {
+        let whole = region.bounds.span();
+        let site = region
+            .bounds
+            .site(whole.first())
+            .ok_or(Damage::at(region.start()))?;
+        if self.free_after(site)?.extent() != whole.extent() {
+            return Ok(false);
+        }
+        self.regions.remove(region)?;
+        // SAFETY: it was just checked.
+        unsafe { self.claim(whole) };
+        if self.run.first == 0 {
+            self.run = Run::NONE;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,40 @@
+#![doc = include_str!("../README.md")]
+#![no_std]
+
+#[cfg(feature = "std")]
+extern crate std;
+
+// Each layer uses only those above it.
+mod error;
+mod format;
+mod tag;
+
+mod index;
+
+mod zone;
+
+pub mod context;
+mod halt;
+pub mod lock;
+mod locked;
+
+mod heap;
+mod static_heap;
+
+mod handles;
+mod scope;
+mod scratch;
+mod split;
+
+pub use allocator_api2;
+pub use error::{Error, Fault, FaultKind, RegionError};
+pub use format::{DIGITS, EMPTY_STRING, StaticBlock, ZERO_SIZE};
+pub use handles::{Budget, Handle, HandleError, Handles, Pinned, PinnedMut, Progress};
+pub use heap::{Heap, Tagged};
+pub use locked::{LockedZone, ParentHeap};
+pub use scope::Scope;
+pub use scratch::Scratch;
+pub use split::{SingleZone, SplitHeap};
+pub use static_heap::StaticHeap;
+pub use tag::{AnyTag, Placement, Tag, TagNames};
+pub use zone::{BlockInfo, Stats, Usage, Zone};

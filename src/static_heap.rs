@@ -1,0 +1,165 @@
+//! A locked zone that holds its own arena.
+
+use core::alloc::Layout;
+use core::cell::UnsafeCell;
+use core::mem::MaybeUninit;
+use core::ops::Deref;
+use core::ptr::NonNull;
+
+use crate::context::{Context, DefaultContext};
+use crate::error::{Error, Fault};
+use crate::heap::{Heap, Tagged, allocator, global_alloc};
+use crate::lock::{DefaultLock, Lock};
+use crate::locked::{Caller, LockedZone, State};
+use crate::tag::Tag;
+use crate::zone::Claim;
+
+/// A heap of `N` bytes that needs no setting up, and adds nothing to the program's image.
+///
+/// ```
+/// #[global_allocator]
+/// static HEAP: tagzone::StaticHeap<{ 64 * 1024 }> = tagzone::StaticHeap::new();
+///
+/// let greeting = String::from("hello");
+/// assert!(HEAP.contains(greeting.as_ptr()));
+/// ```
+///
+/// It dereferences to its [`LockedZone`], for everything else. A heap that is moved after use
+/// starts again, empty, and never touches its old place.
+#[repr(C)]
+pub struct StaticHeap<const N: usize, L = DefaultLock, C = DefaultContext> {
+    zone: LockedZone<L, C>,
+    arena: Arena<N>,
+}
+
+#[repr(C, align(8))]
+struct Arena<const N: usize>(UnsafeCell<MaybeUninit<[u8; N]>>);
+
+// SAFETY: the arena is reached only through the zone, which hands out disjoint parts of it.
+unsafe impl<const N: usize> Sync for Arena<N> {}
+
+impl<const N: usize, L: Lock, C> StaticHeap<N, L, C> {
+    /// An empty heap. It takes up its arena on first use.
+    pub const fn new() -> Self {
+        Self {
+            zone: LockedZone::empty(),
+            arena: Arena(UnsafeCell::new(MaybeUninit::uninit())),
+        }
+    }
+
+    /// Allocates a block owned by `tag`, as [`LockedZone::allocate`] does.
+    ///
+    /// # Errors
+    /// As there.
+    #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    pub fn allocate(&'static self, layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
+        self.zone
+            .allocate_after(|state| self.settle(state), layout, tag, Caller::here())
+    }
+
+    /// An allocator that gives each of its blocks `tag`.
+    pub const fn tagged(&'static self, tag: Tag) -> Tagged<'static, Self> {
+        Tagged::new(self, tag)
+    }
+
+    /// One hold of the zone's lock.
+    #[inline(always)]
+    pub(crate) fn hold<R>(&self, work: impl FnOnce(&mut State<L, C>) -> R) -> R {
+        self.zone.hold(|state| {
+            self.settle(state);
+            work(state)
+        })
+    }
+
+    /// Makes sure that the zone is in the arena as it lies now.
+    #[inline(always)]
+    fn settle(&self, state: &mut State<L, C>) {
+        // A fresh borrow of the arena is exposed each time, which costs no instruction.
+        self.arena.0.get().expose_provenance();
+        if state.settled_at != core::ptr::from_ref(self).addr() {
+            self.take_up_arena(state);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_up_arena(&self, state: &mut State<L, C>) {
+        if state.settled_at != 0 {
+            state.forget_memory();
+        }
+        state.settled_at = core::ptr::from_ref(self).addr();
+        // SAFETY: the arena is the zone's alone, and every way to the zone checks its address
+        // first. One too small to hold a block is refused, and then every request fails.
+        let _ = unsafe { state.zone.add_region(self.arena.0.get().cast(), N) };
+    }
+}
+
+impl<const N: usize, L: Lock, C> Deref for StaticHeap<N, L, C> {
+    type Target = LockedZone<L, C>;
+
+    /// Costs one hold of the lock.
+    fn deref(&self) -> &Self::Target {
+        self.hold(|_| ());
+        &self.zone
+    }
+}
+
+impl<const N: usize, L: Lock, C> Default for StaticHeap<N, L, C> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const N: usize, L: Lock, C> core::fmt::Debug for StaticHeap<N, L, C> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_tuple("StaticHeap").field(&self.stats()).finish()
+    }
+}
+
+// SAFETY: as for `LockedZone`; the arena stays in place until the heap is moved.
+unsafe impl<const N: usize, L: Lock, C: Context> Heap for StaticHeap<N, L, C> {
+    #[inline(always)]
+    fn current_tag(&self) -> Tag {
+        C::current_tag()
+    }
+
+    #[inline(always)]
+    fn obtain(&self, layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
+        self.zone
+            .allocate_after(|state| self.settle(state), layout, tag, Caller::UNKNOWN)
+    }
+
+    #[inline(always)]
+    unsafe fn release(&self, block: NonNull<u8>, layout: Layout) -> Result<(), Fault> {
+        let claim = Claim::sized(block, layout.size());
+        // SAFETY: the caller's contract.
+        unsafe {
+            self.zone
+                .free_after(|state| self.settle(state), claim, Caller::UNKNOWN)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn replace(
+        &self,
+        block: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<u8>, Error> {
+        let claim = Claim::sized(block, old.size());
+        // SAFETY: the caller's contract.
+        unsafe {
+            self.zone.resize_after(
+                |state| self.settle(state),
+                claim,
+                new.size(),
+                new.align(),
+                Caller::UNKNOWN,
+            )
+        }
+    }
+}
+
+global_alloc!([const N: usize, L: Lock, C: Context] StaticHeap<N, L, C>);
+allocator!([const N: usize, L: Lock, C: Context] &'static StaticHeap<N, L, C>, |heap| *heap, C::current_tag());
