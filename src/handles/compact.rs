@@ -118,10 +118,8 @@ impl<L: Lock, C> Handles<'_, L, C> {
             });
         };
         // SAFETY: a movable block is owned.
-        let index = found.and_then(|live| {
-            self.table
-                .index_of(unsafe { Owner.get(live.block.span.first()) })
-        });
+        let owner = found.map(|live| unsafe { Owner.get(live.block.span.first()) });
+        let index = owner.and_then(|owner| self.table.index_of(owner));
         let idle = index.filter(|&index| self.table.slot(state, index).access == Access::IDLE);
         let Some((live, index)) = found.zip(idle) else {
             return Ok(Step::Looked);

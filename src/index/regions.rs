@@ -90,11 +90,11 @@ impl Regions {
         if self.home == region.bounds {
             self.home = Bounds::EMPTY;
             let mut start = self.lowest;
-            // SAFETY: as in `around`.
-            while let Some(other) = (start != 0)
-                .then(|| unsafe { Region::read(start) })
-                .flatten()
-            {
+            while start != 0 {
+                // SAFETY: as in `around`.
+                let Some(other) = (unsafe { Region::read(start) }) else {
+                    break;
+                };
                 self.offer_home(other);
                 start = other.next;
             }

@@ -226,7 +226,10 @@ impl<L: Lock> ParentHeap<L> {
         self.hold(|heap| match memory.len() {
             ..64 => Err(RegionError::TooSmall),
             _ if !heap.bottom().is_null() => Err(RegionError::Overlaps),
-            _ => Ok(heap.init_from_slice(memory)),
+            _ => {
+                heap.init_from_slice(memory);
+                Ok(())
+            }
         })
     }
 

@@ -277,12 +277,11 @@ impl<L: Lock, C> LockedZone<L, C> {
                 state.try_free(claim.payload, claim.size)
             }
         });
-        // SAFETY: the caller's contract.
         if freed == Freed::Yes {
-            Ok(())
-        } else {
-            unsafe { self.free_slow(claim, freed, caller) }
+            return Ok(());
         }
+        // SAFETY: the caller's contract.
+        unsafe { self.free_slow(claim, freed, caller) }
     }
 
     /// # Safety

@@ -120,9 +120,8 @@ impl Zone {
             inside.then_some(self.statics.end)
         };
         // SAFETY: up to `limit` is a region, the static range, or a block by the contract.
-        if let Some((size, tag)) =
-            limit.and_then(|limit| unsafe { static_block_at(payload, limit) })
-        {
+        let found = limit.and_then(|limit| unsafe { static_block_at(payload, limit) });
+        if let Some((size, tag)) = found {
             if claim.size.is_none_or(|claimed| claimed == size) {
                 return Ok((size, tag));
             }
