@@ -48,6 +48,8 @@ fn block(total: usize, tail: usize) {
         payload.copy_from(b"0123456789".as_ptr(), black_box(REQUEST - 1));
         payload.write_bytes(b'x', black_box(REQUEST - 1));
         payload.cast::<[u8; 4]>().write(black_box(*b"abcd"));
+        let copied = *black_box(payload).cast::<[u8; 4]>();
+        assert_eq!(black_box(u32::from_le_bytes(copied)), 0x6463_6261);
         assert_eq!(black_box(tail).read(), MAGIC);
     }
 }

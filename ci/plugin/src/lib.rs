@@ -130,7 +130,9 @@ unsafe extern "C" fn instrument(_id: u64, block: *mut Block) {
             let before = |callback, data| {
                 qemu_plugin_register_vcpu_insn_exec_cb(instruction, callback, NO_REGISTERS, data);
             };
-            if options.align && program.code.contains(&address) {
+            let is_excused = program.is_powerpc
+                && align::is_byte_reversed(*qemu_plugin_insn_data(instruction).cast());
+            if options.align && program.code.contains(&address) && !is_excused {
                 let (flags, accesses) = (NO_REGISTERS, LOADS_AND_STORES);
                 qemu_plugin_register_vcpu_mem_cb(
                     instruction,

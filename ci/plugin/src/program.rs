@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use addr2line::Loader;
-use object::{Object, ObjectSegment, ObjectSymbol};
+use object::{Architecture, Object, ObjectSegment, ObjectSymbol};
 
 use crate::spans::Mark;
 
@@ -16,6 +16,7 @@ pub struct Program {
     bias: u64,
     /// The executable's own code at run time, without its shared libraries.
     pub code: Range<u64>,
+    pub is_powerpc: bool,
     /// The marker functions, by their address at run time.
     pub marks: HashMap<u64, Mark>,
 }
@@ -47,6 +48,7 @@ impl Program {
             path,
             bias,
             code: code.start + bias..code.end + bias,
+            is_powerpc: file.architecture() == Architecture::PowerPc,
             marks: marks.collect(),
         })
     }

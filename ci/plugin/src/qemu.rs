@@ -46,6 +46,7 @@ unsafe extern "C" {
     pub fn qemu_plugin_tb_n_insns(block: *const Block) -> usize;
     pub fn qemu_plugin_tb_get_insn(block: *const Block, index: usize) -> *mut Instruction;
     pub fn qemu_plugin_insn_vaddr(instruction: *const Instruction) -> u64;
+    pub fn qemu_plugin_insn_data(instruction: *const Instruction) -> *const u8;
     pub fn qemu_plugin_insn_disas(instruction: *const Instruction) -> *const c_char;
     pub fn qemu_plugin_path_to_binary() -> *const c_char;
     pub fn qemu_plugin_start_code() -> u64;
