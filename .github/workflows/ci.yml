@@ -16,7 +16,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - id: list
-        run: echo "rows=$(ci/test --list | jq -Rnc '[inputs]')" >>"$GITHUB_OUTPUT"
+        run: echo "rows=$(bash ci/test --list | jq -Rnc '[inputs]')" >>"$GITHUB_OUTPUT"
 
   test:
     needs: rows
