@@ -21,6 +21,8 @@ mod locked;
 mod heap;
 mod static_heap;
 
+#[cfg(feature = "diagnostics")]
+pub mod diagnostics;
 mod handles;
 mod scope;
 mod scratch;

@@ -73,6 +73,10 @@ unsafe impl<M: RawMutex, I: critical_section::Impl> Lock for Masked<M, I> {
 
     #[inline(always)]
     fn with<R>(&self, work: impl FnOnce() -> R) -> R {
+        #[allow(
+            clippy::let_unit_value,
+            reason = "the program chooses the state's type"
+        )]
         // SAFETY: the release below pairs with it, and nests properly.
         let state = unsafe { I::acquire() };
         // SAFETY: as above.

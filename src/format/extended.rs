@@ -13,7 +13,7 @@ use super::{GRAIN, HEADER, Site, USIZE, Used, load, round_up, store};
 const SIZE: usize = 0;
 const CHECK: usize = USIZE;
 const EXTRAS: usize = 2 * USIZE;
-const RECORD_BYTES: usize = 24;
+const RECORD_BYTES: usize = 32;
 const OWNER_BYTES: usize = round_up(3 * USIZE);
 
 static_assertions::const_assert_eq!(EXTRAS % GRAIN, 0);

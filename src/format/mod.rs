@@ -35,6 +35,8 @@ mod used;
 mod word;
 
 pub(crate) use deferred::Parked;
+#[cfg(feature = "diagnostics")]
+pub(crate) use extended::RecordWords;
 pub(crate) use extended::{Flags, OwnerField};
 pub(crate) use free::{Link, MIN_LINKED};
 pub(crate) use region::Region;
@@ -57,6 +59,12 @@ static_assertions::const_assert_eq!(HEADER % align_of::<word::Word>(), 0);
 static_assertions::const_assert_eq!(GRAIN % align_of::<usize>(), 0);
 static_assertions::const_assert_eq!(GRAIN % align_of::<u64>(), 0);
 static_assertions::const_assert!(USIZE == 4 || USIZE == 8);
+
+/// Where the bytes of the block at `first` begin.
+#[cfg(feature = "diagnostics")]
+pub(crate) fn block_start(first: usize) -> usize {
+    first - HEADER
+}
 
 /// Rounds up to the grain. Callers keep `bytes` at or below `isize::MAX`.
 #[inline(always)]

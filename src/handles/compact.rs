@@ -148,9 +148,10 @@ impl<L: Lock, C> Handles<'_, L, C> {
         };
         let (Relocation::Apart(block) | Relocation::Sliding(block)) = &mut to;
         #[cfg(feature = "diagnostics")]
-        record
-            .into_iter()
-            .for_each(|record| block.set_record(record));
+        {
+            block.set_record(record.unwrap_or_default());
+            state.observer.log_move(from, *block);
+        }
         // SAFETY: the new block is owned, the links were trusted, and the table outlives its blocks.
         unsafe {
             if from.shape.flags().has(Flags::PURGEABLE) {

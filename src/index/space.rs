@@ -139,7 +139,12 @@ impl Space {
     #[inline(always)]
     pub unsafe fn claim(&mut self, span: Span) {
         if span.first() == self.run.first {
-            (self.run.first, self.run.end) = (0, 0);
+            // The window's length is kept for the next run.
+            self.run = Run {
+                first: 0,
+                limit: self.run.window().extent(),
+                end: 0,
+            };
         } else if span.extent() != 0 {
             // SAFETY: the caller's contract.
             unsafe { self.unlist(span) };
@@ -160,7 +165,7 @@ impl Space {
     #[inline(always)]
     pub fn give_back(&mut self, span: Span) {
         if self.run.first == 0 {
-            let limit = self.run.limit.max(span.first()).min(span.end());
+            let limit = span.first() + self.run.limit.min(span.extent());
             self.run = Run {
                 first: span.first(),
                 limit,

@@ -23,6 +23,8 @@ impl<L: Lock, C> LockedZone<L, C> {
             while self.hold(|state| cursor.advance(|at| audit.step(&state.zone, at)))? {}
             Ok(())
         });
+        #[cfg(feature = "diagnostics")]
+        let outcome = outcome.and_then(|()| self.validate_held());
         outcome.map_err(|fault| self.named(fault))
     }
 

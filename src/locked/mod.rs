@@ -6,6 +6,7 @@
 mod inspect;
 mod owned;
 mod parent;
+mod pursuit;
 mod requests;
 
 pub(crate) use owned::adopt;
@@ -75,6 +76,8 @@ pub(crate) struct State<L, C> {
     pub scopes: u32,
     /// How many walks are under way. Blocks must not move past them.
     pub walks: usize,
+    #[cfg(feature = "diagnostics")]
+    pub observer: crate::diagnostics::Observer,
 }
 
 impl<L: Lock, C> LockedZone<L, C> {
@@ -90,6 +93,8 @@ impl<L: Lock, C> LockedZone<L, C> {
             purgeable: PurgeList::EMPTY,
             scopes: 0,
             walks: 0,
+            #[cfg(feature = "diagnostics")]
+            observer: crate::diagnostics::Observer::IDLE,
         };
         Self {
             lock: L::FREE,
@@ -127,7 +132,15 @@ impl<L: Lock, C> LockedZone<L, C> {
 
     /// The figures, in constant time.
     pub fn stats(&self) -> Stats {
-        self.hold(|state| state.zone.stats())
+        self.hold(|state| {
+            let stats = state.zone.stats();
+            #[cfg(feature = "diagnostics")]
+            let stats = Stats {
+                live_blocks: stats.live_blocks - state.observer.held_blocks(),
+                ..stats
+            };
+            stats
+        })
     }
 
     /// Turns deferred merging on or off, as [`Zone::set_deferral`] does.
@@ -201,6 +214,12 @@ impl<L: Lock, C> LockedZone<L, C> {
         let fault = self.named(fault);
         match self.hold(|state| state.on_fault) {
             Some(handler) => handler(&fault),
+            #[cfg(feature = "diagnostics")]
+            None => halt(format_args!(
+                "tagzone: {fault}{}",
+                self.history_of(fault.address)
+            )),
+            #[cfg(not(feature = "diagnostics"))]
             None => halt(format_args!("tagzone: {fault}")),
         }
         fault
@@ -228,6 +247,8 @@ impl<L: Lock, C> State<L, C> {
         self.zone = Zone::empty();
         self.zone.mode = mode;
         self.purgeable = PurgeList::EMPTY;
+        #[cfg(feature = "diagnostics")]
+        self.observer.forget_memory();
     }
 }
 

@@ -99,6 +99,13 @@ pub(crate) unsafe fn adopt(block: Used, owner: *mut *mut u8) {
 impl<L: Lock, C> State<L, C> {
     /// Frees and merges a live block of any kind.
     pub fn dispose(&mut self, live: &Live) -> Checked<()> {
+        self.dispose_unlogged(live)?;
+        #[cfg(feature = "diagnostics")]
+        self.observer.log_disposal(live.block);
+        Ok(())
+    }
+
+    pub fn dispose_unlogged(&mut self, live: &Live) -> Checked<()> {
         let (first, flags) = (live.block.span.first(), live.block.shape.flags());
         if !flags.has(Flags::OWNED) {
             return self.zone.release(live).map(drop);

@@ -20,12 +20,17 @@ use crate::zone::{Claim, Job, Mode, copy_payload, goes_with};
 pub(crate) struct Caller {
     #[cfg(feature = "diagnostics")]
     pub location: Option<&'static core::panic::Location<'static>>,
+    /// Whether the history has this call already, as a reallocation.
+    #[cfg(feature = "diagnostics")]
+    pub is_logged: bool,
 }
 
 impl Caller {
     pub const UNKNOWN: Self = Self {
         #[cfg(feature = "diagnostics")]
         location: None,
+        #[cfg(feature = "diagnostics")]
+        is_logged: false,
     };
 
     #[inline(always)]
@@ -34,6 +39,8 @@ impl Caller {
         Self {
             #[cfg(feature = "diagnostics")]
             location: Some(core::panic::Location::caller()),
+            #[cfg(feature = "diagnostics")]
+            is_logged: false,
         }
     }
 }
@@ -256,7 +263,11 @@ impl<L: Lock, C> LockedZone<L, C> {
         tag: Tag,
         _caller: Caller,
     ) -> Result<NonNull<u8>, Error> {
-        self.pursue(&Job::new(layout, tag))
+        #[cfg(feature = "diagnostics")]
+        if self.is_observed() {
+            return self.allocate_observed(layout, tag, _caller);
+        }
+        self.pursue_unobserved(&Job::new(layout, tag))
     }
 
     /// # Safety
@@ -289,6 +300,11 @@ impl<L: Lock, C> LockedZone<L, C> {
     #[cold]
     #[inline(never)]
     unsafe fn free_slow(&self, claim: Claim, freed: Freed, _caller: Caller) -> Result<(), Fault> {
+        #[cfg(feature = "diagnostics")]
+        if freed == Freed::No && self.is_observed() {
+            // SAFETY: the caller's contract.
+            return unsafe { self.free_observed(claim, _caller) }.inspect(|()| self.repay());
+        }
         if freed == Freed::No {
             // SAFETY: the caller's contract.
             unsafe { self.free_now(claim) }?;
@@ -357,7 +373,12 @@ impl<L: Lock, C> LockedZone<L, C> {
         // SAFETY: the caller's contract.
         let plan = self.hold(|state| unsafe { state.zone.plan_resize(claim, new_size, align) });
         let (job, keep) = plan.map_err(|fault| self.report(fault))?;
-        let new = self.pursue(&job)?;
+        #[cfg(feature = "diagnostics")]
+        if self.is_observed() {
+            // SAFETY: the caller's contract.
+            return unsafe { self.resize_observed(claim, &job, keep, caller) };
+        }
+        let new = self.pursue_unobserved(&job)?;
         // SAFETY: the caller's contract; and `keep` bytes fit in both blocks.
         unsafe { self.finish_resize(claim, new, keep, caller) }
     }
@@ -386,61 +407,5 @@ impl<L: Lock, C> LockedZone<L, C> {
             }
         }
         Ok(new)
-    }
-
-    /// Tries a job until it is done or nothing more can be tried.
-    pub(crate) fn pursue(&self, job: &Job) -> Result<NonNull<u8>, Error> {
-        let outcome = self.pursue_quietly(job);
-        self.repay();
-        match outcome {
-            Ok(Some(block)) => Ok(block),
-            Ok(None) => Err(self.hold(|state| state.zone.refuse(&job.need))),
-            Err(fault) => Err(self.report(fault).into()),
-        }
-    }
-
-    fn pursue_quietly(&self, job: &Job) -> Result<Option<NonNull<u8>>, Fault> {
-        loop {
-            if let Some(block) = self.rescue(job)? {
-                return Ok(Some(block));
-            }
-            let (borrow, purge, reclaim) =
-                self.hold(|state| (state.loan.borrow, state.purgeable.purge, state.reclaim));
-            if let Some(block) = borrow.map_or(Ok(None), |borrow| borrow(self, job))? {
-                return Ok(Some(block));
-            }
-            let purged = purge.map_or(Ok(false), |purge| purge(self, job))?;
-            if !purged
-                && !reclaim
-                    .zip(job.layout())
-                    .is_some_and(|(hook, layout)| hook(layout))
-            {
-                return Ok(None);
-            }
-            // What was freed may have emptied a span, which the budget needs back.
-            self.repay();
-        }
-    }
-
-    /// Attempts the job, and again after each slice of the zone's own rescue.
-    fn rescue(&self, job: &Job) -> Result<Option<NonNull<u8>>, Fault> {
-        if let Some(block) = self.checked(|state| state.zone.attempt(job))? {
-            return Ok(Some(block));
-        }
-        self.watching(Cursor::by_list(), |cursor| {
-            let mut rescue = self.hold(|state| state.zone.start_rescue(job, cursor));
-            loop {
-                let slice = |state: &mut State<L, C>| {
-                    Ok((
-                        state.zone.rescue_slice(job, &mut rescue)?,
-                        state.zone.attempt(job)?,
-                    ))
-                };
-                match self.checked(slice)? {
-                    (true, None) => {}
-                    (_, outcome) => return Ok(outcome),
-                }
-            }
-        })
     }
 }

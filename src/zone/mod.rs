@@ -19,6 +19,8 @@ pub(crate) use free::merge_all;
 pub(crate) use relocate::Relocation;
 pub(crate) use resize::copy_payload;
 pub(crate) use tagged::goes_with;
+#[cfg(feature = "diagnostics")]
+pub(crate) use walk::totals;
 pub use walk::{BlockInfo, Usage};
 pub(crate) use walk::{Piece, usage_by_tag, usage_of};
 

@@ -41,8 +41,8 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub(crate) fn add(&mut self, block: BlockInfo) {
-        self.bytes += block.size;
+    fn add(&mut self, size: usize) {
+        self.bytes += size;
         self.blocks += 1;
     }
 }
@@ -179,7 +179,7 @@ impl Zone {
     }
 
     /// Calls `visit` for each tag that owns anything, in order of id. Walks the heap once for
-    /// each group of 16 ids that is in use, which keeps the stack small.
+    /// every 16 such tags, which keeps the stack small.
     ///
     /// # Errors
     /// A [`Fault`] if damage stops a walk.
@@ -219,7 +219,7 @@ pub(crate) fn usage_of(
     let mut usage = Usage::default();
     walk(&mut |block| {
         if block.tag == tag {
-            usage.add(block);
+            usage.add(block.size);
         }
     })?;
     Ok(usage)
@@ -230,21 +230,42 @@ pub(crate) fn usage_by_tag(
     mut walk: impl FnMut(&mut dyn FnMut(BlockInfo)) -> Result<(), Fault>,
     mut visit: impl FnMut(AnyTag, Usage),
 ) -> Result<(), Fault> {
-    const GROUP: u8 = 16;
-    let mut next_group = Some(0);
-    while let Some(lowest) = next_group.take() {
-        let mut totals = [Usage::default(); GROUP as usize];
-        walk(&mut |block| match block.tag.id().checked_sub(lowest) {
-            Some(index @ ..GROUP) => totals[usize::from(index)].add(block),
-            Some(_) => next_group = Some(next_group.unwrap_or(u8::MAX).min(block.tag.id())),
-            None => {}
+    totals(
+        |each| walk(&mut |block| each(block.tag.id(), block.size)),
+        |id, usage| visit(AnyTag::from_id(id), usage),
+    )
+}
+
+/// Totals by key, in order of key, without allocating. Each call to `walk` gives the key and size
+/// of every block, and settles the 16 least keys that are left.
+pub(crate) fn totals<K: Ord + Copy>(
+    mut walk: impl FnMut(&mut dyn FnMut(K, usize)) -> Result<(), Fault>,
+    mut visit: impl FnMut(K, Usage),
+) -> Result<(), Fault> {
+    let mut settled = None;
+    loop {
+        let mut least = [None::<(K, Usage)>; 16];
+        walk(&mut |key, size| {
+            let index = least.partition_point(|entry| entry.is_some_and(|(other, _)| other < key));
+            let Some(rest) = least
+                .get_mut(index..)
+                .filter(|rest| !rest.is_empty() && settled < Some(key))
+            else {
+                return;
+            };
+            if rest[0].is_some_and(|(other, _)| other != key) {
+                rest.rotate_right(1);
+                rest[0] = None;
+            }
+            rest[0].get_or_insert((key, Usage::default())).1.add(size);
         })?;
-        for (id, usage) in (lowest..=u8::MAX)
-            .zip(totals)
-            .filter(|(_, usage)| usage.blocks != 0)
-        {
-            visit(AnyTag::from_id(id), usage);
-        }
+        least
+            .into_iter()
+            .flatten()
+            .for_each(|(key, usage)| visit(key, usage));
+        let [.., Some((last, _))] = least else {
+            return Ok(());
+        };
+        settled = Some(last);
     }
-    Ok(())
 }

@@ -80,6 +80,8 @@ pub struct Parser<'a> {
     pub snapshot: Snapshot,
     /// Most blocks repeat a call site, which is then not parsed again.
     known_sites: HashMap<&'a str, u32>,
+    /// The site of each `stack` line, by its id.
+    stacks: HashMap<u64, u32>,
 }
 
 impl<'a> Parser<'a> {
@@ -96,6 +98,11 @@ impl<'a> Parser<'a> {
             "op" => self.operation(fields)?,
             "begin" => self.begin(fields)?,
             "region" => self.snapshot.regions.push(fields.range()?),
+            "stack" => {
+                let id = fields.number("stack id")?;
+                let site = self.site(fields.raw())?.context("it has no addresses")?;
+                self.stacks.insert(id, site);
+            }
             "tag" => {
                 self.snapshot
                     .tags
@@ -240,6 +247,10 @@ impl<'a> Parser<'a> {
     fn site(&mut self, field: &'a str) -> Result<Option<u32>> {
         if field.is_empty() {
             return Ok(None);
+        }
+        if let Some(id) = field.strip_prefix('@') {
+            // If the stack's line was lost, that is reported, and the block still counts.
+            return Ok(self.stacks.get(&hex(id, "stack id")?).copied());
         }
         if let Some(&index) = self.known_sites.get(field) {
             return Ok(Some(index));
