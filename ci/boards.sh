@@ -1,0 +1,81 @@
+# shellcheck shell=bash
+# How to build for each bare-metal board, and how to run it. Source it after lib.sh.
+
+# shellcheck disable=SC2034 # used by the scripts that source this one
+BOARDS=(leon3 microbit riscv malta e500)
+
+# use_board NAME: installs what the board needs, and makes it the one that the functions below use.
+use_board() {
+    BOARD=$1
+    local packages
+    case $BOARD in
+    leon3)
+        TARGET=sparc-unknown-none-elf
+        FLAGS='-Ctarget-cpu=leon3 -Clinker=sparc64-linux-gnu-ld -Clinker-flavor=ld -Clink-arg=-melf32_sparc'
+        MACHINE=(qemu-system-sparc -M leon3_generic)
+        packages=(qemu-system-sparc binutils-sparc64-linux-gnu)
+        ;;
+    microbit)
+        TARGET=thumbv6m-none-eabi FLAGS=''
+        MACHINE=(qemu-system-arm -M microbit -semihosting)
+        packages=(qemu-system-arm)
+        ;;
+    riscv)
+        TARGET=riscv64imac-unknown-none-elf FLAGS=''
+        MACHINE=(qemu-system-riscv64 -M virt -bios none -smp 2)
+        packages=(qemu-system-misc)
+        ;;
+    malta)
+        TARGET=mips-mti-none-elf FLAGS=''
+        MACHINE=(qemu-system-mips -M malta -vga none -semihosting)
+        packages=(qemu-system-mips)
+        ;;
+    e500)
+        # Rust has no bare-metal PowerPC target. This core has no classic floating point.
+        TARGET=powerpc-unknown-linux-gnu
+        FLAGS='-Clinker=rust-lld -Clinker-flavor=ld.lld -Crelocation-model=static -Cpanic=abort'
+        MACHINE=(qemu-system-ppc -M ppce500)
+        packages=(qemu-system-ppc qemu-system-data)
+        ;;
+    *) die "no board is named '$BOARD'; the boards are: ${BOARDS[*]}" ;;
+    esac
+    need_packages "${packages[@]}"
+    SYSROOT=$CACHE/sysroot-$(rust_version)-$BOARD-$(cksum <<<"$FLAGS" | cut -d' ' -f1)
+    [[ -d $SYSROOT ]] || build_sysroot
+}
+
+# Builds core and alloc once, as rustup would ship them, for every profile and for clippy.
+build_sysroot() {
+    need_rust_src
+    local work libraries=lib/rustlib/$TARGET/lib
+    work=$(mktemp -d "$SYSROOT.XXXXXX")
+    RUSTFLAGS="$FLAGS -Cembed-bitcode=yes" step build_std_cargo build --quiet --release \
+        -Zbuild-std=core,alloc -Zbuild-std-features=compiler-builtins-mem --target "$TARGET" \
+        --manifest-path "$ROOT/ci/sysroot/Cargo.toml" --target-dir "$work/target"
+    mkdir -p "$work/root/$libraries"
+    cp "$work/target/$TARGET"/release/deps/lib{core,alloc,compiler_builtins}-*.rlib "$work/root/$libraries"
+    # Another row may have got there first.
+    mv -T "$work/root" "$SYSROOT" 2>/dev/null || [[ -d $SYSROOT ]]
+    rm -rf "$work"
+}
+
+# board_cargo DIRECTORY SUBCOMMAND ARGUMENT...: cargo for the board, on the package in DIRECTORY.
+board_cargo() {
+    CARGO_TARGET_DIR=$(board_output) RUSTFLAGS="$FLAGS --sysroot=$SYSROOT" build_std_cargo "$2" \
+        --quiet --locked --target "$TARGET" --manifest-path "$ROOT/$1/Cargo.toml" "${@:3}"
+}
+
+board_output() {
+    echo "${CARGO_TARGET_DIR:-$ROOT/target}/boards"
+}
+
+# image NAME [PROFILE]: where board_cargo puts an executable.
+image() {
+    echo "$(board_output)/$TARGET/${2:-release}/$1"
+}
+
+# emulate IMAGE [OPTION...]: runs an image, with its UART on standard output.
+emulate() {
+    timeout --foreground 120 "${MACHINE[@]}" -display none -monitor none -serial stdio -nic none \
+        -kernel "$@" </dev/null
+}
