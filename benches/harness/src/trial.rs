@@ -44,6 +44,7 @@ impl Trial<'_> {
         let region = arena.region(len.max(GRAIN));
         let barrier = Barrier::new(self.form.threads());
         let play = |heap: &mut dyn Heap| {
+            self.contender.settle(heap);
             let mut slots = vec![Slot::EMPTY; self.workload.slots];
             let (prelude, measured) = (self.workload.prelude(), self.workload.measured());
             // SAFETY: `Workload::new` checked the calls.

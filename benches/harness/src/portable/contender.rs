@@ -1,5 +1,6 @@
 //! The allocators that are compared, and how each is set up.
 
+use core::alloc::Layout;
 use core::cell::Cell;
 use core::ptr::NonNull;
 
@@ -88,6 +89,16 @@ impl Contender {
         }
     }
 
+    /// Finishes setting up a heap that will move no more. dlmalloc takes its region at the first
+    /// request, and points to itself from then on.
+    pub fn settle(self, heap: &mut dyn Heap) {
+        let layout = Layout::new::<u8>();
+        if self == Self::Dlmalloc {
+            // SAFETY: the size is not zero, and the block is freed as it was allocated.
+            unsafe { heap.allocate(layout).map(|block| heap.free(block, layout)) };
+        }
+    }
+
     /// Sets the allocator up in `region` and visits it. Returns `None` if it refuses the region.
     ///
     /// # Safety
@@ -137,9 +148,6 @@ impl Contender {
                     // Its documentation's settings for an embedded heap.
                     assert!(heap.set_granularity(32 * size_of::<usize>()));
                     heap.set_max_release_check_rate(0);
-                    // It takes its region at the first request; the others do so untimed.
-                    let first = NonNull::new(heap.malloc(1, 1))?;
-                    heap.free(first.as_ptr(), 1, 1);
                     visitor.visit(heap)
                 }
                 Self::LinkedList => visitor.visit(linked_list_allocator::Heap::new(start, len)),
