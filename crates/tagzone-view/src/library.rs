@@ -2,13 +2,14 @@
 
 use crate::symbols::Frame;
 
-const CRATES: [&str; 7] = [
+const CRATES: [&str; 8] = [
     "alloc",
     "core",
     "std",
     "hashbrown",
     "allocator_api2",
     "tagzone",
+    "tagzone_c",
     "__rustc",
 ];
 const SHIM_PREFIXES: [&str; 5] = [
@@ -18,13 +19,31 @@ const SHIM_PREFIXES: [&str; 5] = [
     "__rg_",
     "__rdl_",
 ];
-const C_ALLOCATORS: [&str; 6] = [
+const C_ALLOCATORS: [&str; 24] = [
     "malloc",
     "calloc",
     "realloc",
     "free",
     "aligned_alloc",
     "posix_memalign",
+    "memalign",
+    "reallocarray",
+    "valloc",
+    "pvalloc",
+    "tagzone_allocate",
+    "tagzone_allocate_owned",
+    "tagzone_resize",
+    "tagzone_free",
+    "tagzone_free_tags",
+    "tagzone_scratch_create",
+    "tagzone_scratch_destroy",
+    "Z_Malloc",
+    "S_Malloc",
+    "CopyString",
+    "Z_Free",
+    "Z_TagFree",
+    "Z_FreeTags",
+    "strdup",
 ];
 
 pub fn is_library(frame: &Frame) -> bool {
@@ -106,6 +125,8 @@ mod tests {
             "__rustc::__rust_alloc",
             "__rust_alloc_zeroed",
             "malloc",
+            "Z_Malloc",
+            "tagzone_c::heap::allocate",
         ] {
             assert!(judged(name, ""), "{name}");
         }

@@ -1,0 +1,107 @@
+//! The one heap, its names for tags, and the two requests that every interface makes.
+
+use core::alloc::Layout;
+use core::ffi::{CStr, c_char, c_void};
+use core::ptr::NonNull;
+
+use tagzone::context::NoSlot;
+use tagzone::{AnyTag, Error, Heap, LockedZone, Tag, TagNames};
+
+use crate::platform::{self, HeapLock, MAX_ALIGN, Setting};
+use crate::status::{Failure, TAGZONE_BAD_ALIGNMENT, TAGZONE_FULL};
+use crate::tags::{TAGZONE_FIRST_ENGINE_TAG, TAGZONE_LAST_TAG, TAGZONE_MALLOC_TAG, TagId};
+
+/// The heap that C uses. Rust shares it through [`Global`](crate::Global), or directly.
+///
+/// Name its tags with [`set_tag_names`], since the zone's own method would drop C's names. It has
+/// one fault handler and one reclaim hook, which belong to the language that set them last.
+///
+/// cbindgen:ignore
+pub static HEAP: LockedZone<HeapLock, NoSlot> = LockedZone::empty();
+
+/// C's table of names. Each entry is null or a C string that lives for ever.
+#[derive(Clone, Copy)]
+pub(crate) struct Names(pub *const [*const c_char]);
+
+// SAFETY: the table is only read.
+unsafe impl Send for Names {}
+
+pub(crate) static OWN_NAMES: Setting<Names> = Setting::new(Names(&[]));
+pub(crate) static ENGINE_NAMES: Setting<Names> = Setting::new(Names(&[]));
+static RUST_NAMES: Setting<Option<TagNames>> = Setting::new(None);
+pub(crate) static RECLAIM: Setting<Option<extern "C" fn(usize, usize) -> bool>> =
+    Setting::new(None);
+
+/// Gives the names of Rust's tags, in constant time. C's names serve for all the others.
+pub fn set_tag_names(names: TagNames) {
+    RUST_NAMES.set(Some(names));
+    HEAP.set_tag_names(name_of);
+}
+
+pub(crate) fn name_of(tag: AnyTag) -> Option<&'static str> {
+    let from_c = || {
+        let (names, index) = match TagId::from(tag.id()) {
+            TAGZONE_MALLOC_TAG => return Some("malloc"),
+            id @ ..=TAGZONE_LAST_TAG => (OWN_NAMES.get(), id),
+            id => (
+                ENGINE_NAMES.get(),
+                id.checked_sub(TAGZONE_FIRST_ENGINE_TAG)?,
+            ),
+        };
+        // SAFETY: the contract of `Names`.
+        let name = *unsafe { &*names.0 }.get(index as usize)?;
+        // SAFETY: as above.
+        (!name.is_null())
+            .then(|| unsafe { CStr::from_ptr(name) })?
+            .to_str()
+            .ok()
+    };
+    RUST_NAMES
+        .get()
+        .and_then(|names| names(tag))
+        .or_else(from_c)
+}
+
+pub(crate) fn reclaim(request: Layout) -> bool {
+    if let Some(region) = platform::map_region(request) {
+        // SAFETY: the mapping is new, and is never unmapped.
+        return unsafe { HEAP.add_region(region.cast(), region.len()) }.is_ok();
+    }
+    let ask = |hook: extern "C" fn(_, _) -> _| hook(request.size(), request.align());
+    RECLAIM
+        .get()
+        .is_some_and(|hook| platform::calling_out(|| ask(hook)))
+}
+
+fn start() {
+    HEAP.set_tag_names(name_of);
+    HEAP.set_reclaim_hook(reclaim);
+}
+
+/// The layout for C's arguments, where alignment 0 stands for that of `max_align_t`.
+#[inline(always)]
+pub(crate) fn layout(size: usize, align: usize) -> Result<Layout, Failure> {
+    let align = if align == 0 { MAX_ALIGN } else { align };
+    // SPARC counts bits slowly, which `is_power_of_two` would do.
+    if align & (align - 1) != 0 {
+        return Err(Failure(TAGZONE_BAD_ALIGNMENT));
+    }
+    Layout::from_size_align(size, align).map_err(|_| Failure(TAGZONE_FULL))
+}
+
+/// Null becomes an address that no block has, so the zone reports it like any foreign pointer.
+#[inline(always)]
+pub(crate) fn claimed(block: *const c_void) -> NonNull<u8> {
+    NonNull::new(block.cast_mut().cast()).unwrap_or(NonNull::dangling())
+}
+
+/// Runs a call that asks the heap for memory.
+#[inline(always)]
+pub(crate) fn request<R>(call: impl FnOnce() -> R) -> R {
+    platform::requesting(start, call)
+}
+
+#[inline(always)]
+pub(crate) fn allocate(layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
+    request(|| HEAP.obtain(layout, tag))
+}

@@ -1,0 +1,156 @@
+/* The malloc family as a whole process uses it: threads, forks and growth. For the host only, since
+ * QEMU ignores memory limits and cannot safely fork a guest that has threads. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+
+#include "check.h"
+
+#define MIB ((size_t)1 << 20)
+
+static _Atomic(unsigned char *) shared[64];
+static atomic_bool stop;
+
+/* Blocks pass between threads. Each is filled with its size. */
+static void *trade(void *seed)
+{
+    unsigned state = (unsigned)(uintptr_t)seed;
+    for (int round = 0; round < 20000; round++) {
+        size_t size = 1 + (size_t)rand_r(&state) % 255;
+        unsigned char *block = atomic_exchange(&shared[(size_t)rand_r(&state) % COUNT(shared)], NULL);
+        CHECK(!block || is_filled(block, block[0], block[0]));
+        block = memset(realloc(block, size), (int)size, size);
+        free(atomic_exchange(&shared[(size_t)rand_r(&state) % COUNT(shared)], block));
+    }
+    return NULL;
+}
+
+static void trade_in_threads(size_t count)
+{
+    pthread_t threads[4];
+    for (size_t index = 0; index < count; index++)
+        CHECK(pthread_create(&threads[index], NULL, trade, (void *)index) == 0);
+    for (size_t index = 0; index < count; index++)
+        CHECK(pthread_join(threads[index], NULL) == 0);
+}
+
+static void threads_share_blocks(void)
+{
+    trade_in_threads(4);
+}
+
+/* A walk and a failing request each take several holds of the lock. */
+static void *keep_busy(void *job)
+{
+    while (!stop) {
+        if (job == (void *)0)
+            free(malloc(100));
+        else if (job == (void *)1)
+            OK(tagzone_validate(NULL));
+        else
+            CHECK(!malloc(SIZE_MAX / 4));
+        sched_yield();
+    }
+    return NULL;
+}
+
+static void allocate_in_handler(void)
+{
+    free(malloc(5));
+}
+
+static void register_first(void)
+{
+    pthread_atfork(allocate_in_handler, allocate_in_handler, allocate_in_handler);
+}
+
+/* These handlers come before tagzone's, so they run while it holds its lock for the fork. */
+__attribute__((section(".preinit_array"), used)) static void (*const preinit)(void) = register_first;
+
+static void fork_while_others_allocate(void)
+{
+    pthread_t threads[3];
+    trade(NULL);
+    for (size_t index = 0; index < COUNT(threads); index++)
+        CHECK(pthread_create(&threads[index], NULL, keep_busy, (void *)index) == 0);
+    for (int round = 0; round < 40; round++) {
+        int status;
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(30);
+            /* New threads take over the stacks of those that did not come along. */
+            trade_in_threads(3);
+            _exit(tagzone_validate(NULL));
+        }
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+    }
+    stop = true;
+    for (size_t index = 0; index < COUNT(threads); index++)
+        CHECK(pthread_join(threads[index], NULL) == 0);
+}
+
+static void *allocate_once(void *unused)
+{
+    free(malloc(5));
+    return unused;
+}
+
+static int hook_calls;
+
+static bool wait_for_a_thread(size_t size, size_t align)
+{
+    pthread_t thread;
+    (void)size, (void)align;
+    hook_calls++;
+    CHECK(pthread_create(&thread, NULL, allocate_once, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    return false;
+}
+
+static void hooks_run_without_the_lock(void)
+{
+    trade_in_threads(1);
+    tagzone_set_reclaim_hook(wait_for_a_thread);
+    CHECK(!malloc(SIZE_MAX / 4) && hook_calls == 1);
+}
+
+static void untouched_memory_costs_nothing(void)
+{
+    struct rusage usage;
+    unsigned char *block = calloc(512, MIB);
+    CHECK(block && block[300 * MIB] == 0 && getrusage(RUSAGE_SELF, &usage) == 0);
+    CHECK(usage.ru_maxrss < 64 * 1024);
+}
+
+/* The first region is an eighth of the limit, so this needs several. */
+static int grow_to_the_limit(void)
+{
+    void *blocks[512];
+    size_t count = 0;
+    while (count < COUNT(blocks) && (blocks[count] = malloc(MIB)))
+        count++;
+    CHECK(count > 200 && count < 256 && errno == ENOMEM);
+    while (count != 0)
+        free(blocks[--count]);
+    CHECK(malloc(16 * MIB));
+    return tagzone_validate(NULL);
+}
+
+static void grows_as_far_as_it_may(void)
+{
+    struct rlimit limit = {256 * MIB, 256 * MIB};
+    CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+    CHECK(execl("/proc/self/exe", "process", "grow", (char *)NULL) != -1);
+}
+
+int main(int count, char **arguments)
+{
+    if (count == 2 && strcmp(arguments[1], "grow") == 0)
+        return grow_to_the_limit();
+    RUN(threads_share_blocks);
+    RUN(fork_while_others_allocate);
+    RUN(hooks_run_without_the_lock);
+    RUN(untouched_memory_costs_nothing);
+    RUN(grows_as_far_as_it_may);
+}
