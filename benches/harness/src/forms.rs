@@ -19,13 +19,21 @@ pub enum Form {
     Threads,
     /// `Allocator`, with its lock.
     Allocator,
+    /// The C interface, or a peer's `GlobalAlloc`, at the alignment of `malloc`.
+    C,
 }
 
 impl Form {
-    pub const ALL: &[Self] = &[Self::Zone, Self::Global, Self::Threads, Self::Allocator];
+    pub const ALL: &[Self] = &[
+        Self::Zone,
+        Self::Global,
+        Self::Threads,
+        Self::Allocator,
+        Self::C,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["zone", "global", "threads", "allocator"][self as usize]
+        ["zone", "global", "threads", "allocator", "c"][self as usize]
     }
 
     pub fn threads(self) -> usize {

@@ -3,12 +3,14 @@
 //! Each argument is a word that selects a measurement, workloads, an allocator or a form.
 
 mod adversarial;
+mod c;
 mod forms;
 mod measure;
 mod portable;
 mod script;
 mod synthetic;
 mod table;
+mod tags;
 mod trial;
 mod workload;
 
@@ -26,6 +28,8 @@ use workload::Group;
 const MEASUREMENTS: &[&str] = &["time", "count", "memory"];
 /// Prints a figure a line instead of tables.
 const FIGURES: &str = "figures";
+/// Measures retagging and freeing by tag, which no peer has.
+const TAGS: &str = "tags";
 
 struct Words(Vec<String>);
 
@@ -77,11 +81,19 @@ fn main() -> ExitCode {
             group.entries.retain(|entry| words.has(&entry.name));
         }
     } else {
-        groups.truncate(1);
+        groups.truncate(usize::from(!words.has(TAGS)));
     }
     let mut arena = Arena::default();
     for group in groups.iter().filter(|it| !it.entries.is_empty()) {
         report(group, &words, &mut arena, counter.as_mut());
+    }
+    if words.has(TAGS) {
+        let context = format!("{}, {TAGS}", env::consts::ARCH);
+        print(
+            &tags::tables(&mut arena, counter.as_mut()),
+            &context,
+            &words,
+        );
     }
     ExitCode::SUCCESS
 }
@@ -95,6 +107,7 @@ fn vocabulary(groups: &[Group]) -> Vec<(&str, Vec<&str>)> {
         ),
         ("forms", Form::ALL.iter().map(|it| it.name()).collect()),
         ("output", vec![FIGURES]),
+        ("tagzone alone", vec![TAGS]),
         ("groups", groups.iter().map(|it| it.name).collect()),
     ];
     for group in groups {
@@ -132,7 +145,7 @@ fn report(group: &Group, words: &Words, arena: &mut Arena, mut counter: Option<&
             let tables = match (measurement, form, &mut counter) {
                 ("time", ..) => grid(&with_empty).time(arena),
                 ("memory", Form::Zone, _) => grid(&chosen).memory(arena),
-                ("count", Form::Zone | Form::Global | Form::Allocator, Some(counter)) => {
+                ("count", Form::Zone | Form::Global | Form::Allocator | Form::C, Some(counter)) => {
                     grid(&chosen).instructions(arena, counter)
                 }
                 _ => {
@@ -141,13 +154,17 @@ fn report(group: &Group, words: &Words, arena: &mut Arena, mut counter: Option<&
                 }
             };
             let context = format!("{}, {}, {}", env::consts::ARCH, group.name, form.name());
-            for table in tables {
-                if words.has(FIGURES) {
-                    table.print_figures(&context);
-                } else {
-                    table.print(&context);
-                }
-            }
+            print(&tables, &context, words);
+        }
+    }
+}
+
+fn print(tables: &[table::Table], context: &str, words: &Words) {
+    for table in tables {
+        if words.has(FIGURES) {
+            table.print_figures(context);
+        } else {
+            table.print(context);
         }
     }
 }

@@ -162,6 +162,19 @@ type Tallies = [Tally; 3];
 pub struct Counter(pub BufReader<File>);
 
 impl Counter {
+    /// For each kind of span since the last call: how many, their instructions, and the longest.
+    pub fn read(&mut self) -> Vec<f64> {
+        span::report();
+        let mut line = String::new();
+        self.0.read_line(&mut line).expect("reading the counts");
+        let numbers: Vec<f64> = line.split_whitespace().flat_map(str::parse).collect();
+        assert!(
+            numbers.len() == 3 * span::KINDS,
+            "the plugin counted nothing"
+        );
+        numbers
+    }
+
     /// What a span of each kind takes with the empty allocator.
     fn overhead(&mut self, form: Form, arena: &mut Arena) -> [f64; 3] {
         let (slot, size, align) = (0, 8, 8);
@@ -181,14 +194,7 @@ impl Counter {
     fn count(&mut self, trial: Trial, arena: &mut Arena, overhead: [f64; 3]) -> Tallies {
         let len = trial.region_len(arena);
         trial.run::<true>(arena, len).expect("it has just fitted");
-        span::report();
-        let mut line = String::new();
-        self.0.read_line(&mut line).expect("reading the counts");
-        let numbers: Vec<f64> = line.split_whitespace().flat_map(str::parse).collect();
-        assert!(
-            numbers.len() == 3 * span::KINDS,
-            "the plugin counted nothing"
-        );
+        let numbers = self.read();
         std::array::from_fn(|kind| Tally {
             spans: numbers[3 * kind],
             total: numbers[3 * kind + 1] - numbers[3 * kind] * overhead[kind],

@@ -5,6 +5,7 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::c::{Interface, MaxAligned};
 use crate::forms::{self, Form, Handle, Shared};
 use crate::portable::adapters::Heap;
 use crate::portable::contender::Contender;
@@ -20,7 +21,7 @@ struct Page([u8; 4096]);
 pub struct Arena(Vec<Page>);
 
 impl Arena {
-    fn region(&mut self, len: usize) -> NonNull<[u8]> {
+    pub fn region(&mut self, len: usize) -> NonNull<[u8]> {
         let pages = len.div_ceil(size_of::<Page>()).max(self.0.len());
         self.0.resize(pages, Page([1; 4096]));
         NonNull::slice_from_raw_parts(NonNull::from(&mut self.0[..]).cast(), len)
@@ -58,6 +59,7 @@ impl Trial<'_> {
         };
         let mut play_shared = |heap: &dyn Shared| match self.form {
             Form::Allocator => play(&mut Handle::<true>(heap)),
+            Form::C => play(&mut MaxAligned(Handle::<false>(heap))),
             Form::Threads => thread::scope(|scope| {
                 let other = scope.spawn(|| play(&mut Handle::<false>(heap)));
                 let (a, b) = (play(&mut Handle::<false>(heap))?, other.join().unwrap()?);
@@ -69,6 +71,9 @@ impl Trial<'_> {
         let span = unsafe {
             match self.form {
                 Form::Zone => self.contender.visit(region, play),
+                Form::C if self.contender == Contender::Tagzone => {
+                    Some(play(&mut MaxAligned(Interface::ready())))
+                }
                 _ => forms::with_shared(self.contender, region, &mut play_shared),
             }
         }??;
@@ -77,7 +82,9 @@ impl Trial<'_> {
 
     pub fn is_possible(self) -> bool {
         let has_form = self.contender != Contender::Bounded || self.form == Form::Zone;
-        has_form && self.workload.suits(self.contender)
+        // The C heap cannot be held to a region.
+        let is_fair = !(self.form == Form::C && self.workload.nearly_full);
+        has_form && is_fair && self.workload.suits(self.contender)
     }
 
     /// The first size, from `len` upwards in steps of `1 / fraction`, that the workload survives.

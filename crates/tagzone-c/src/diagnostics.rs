@@ -17,10 +17,24 @@ fn backtrace(frames: &mut [usize]) -> usize {
     calling_out(|| match hook {
         Some(hook) => hook(frames.as_mut_ptr(), frames.len()).min(frames.len()),
         #[cfg(feature = "backtrace")]
-        None => tagzone::diagnostics::host_backtrace(frames),
+        None => from_the_program(frames),
         #[cfg(not(feature = "backtrace"))]
         None => 0,
     })
+}
+
+/// The viewer reads one ELF file, so the stack starts at the executable's innermost frame, if it has
+/// one, and not in a shared tagzone or libc.
+#[cfg(feature = "backtrace")]
+fn from_the_program(frames: &mut [usize]) -> usize {
+    let depth = tagzone::diagnostics::host_backtrace(frames);
+    let code = crate::platform::program_code();
+    let first = frames[..depth]
+        .iter()
+        .position(|frame| code.contains(frame))
+        .unwrap_or(0);
+    frames.copy_within(first..depth, 0);
+    depth - first
 }
 
 pub(crate) fn observe(stacks: &'static mut [usize]) -> bool {

@@ -98,6 +98,31 @@ pub(crate) fn set_errno(code: core::ffi::c_int) {
     unsafe { *libc::__errno_location() = code };
 }
 
+/// Where the executable's code is loaded.
+#[cfg(feature = "backtrace")]
+pub(crate) fn program_code() -> core::ops::Range<usize> {
+    use core::ffi::{c_int, c_void};
+
+    unsafe extern "C" fn first_object(info: *mut libc::dl_phdr_info, _: usize, code: *mut c_void) -> c_int {
+        // SAFETY: libc passes an object's description, and `code` is the range below.
+        let (info, code) = unsafe { (&*info, &mut *code.cast::<core::ops::Range<usize>>()) };
+        // SAFETY: as above.
+        let segments = unsafe { core::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        let mut loaded = segments.iter().filter(|it| it.p_type == libc::PT_LOAD);
+        if let Some(segment) = loaded.find(|it| it.p_flags & libc::PF_X != 0) {
+            let start = (info.dlpi_addr + segment.p_vaddr) as usize;
+            *code = start..start + segment.p_memsz as usize;
+        }
+        // The executable is listed first, so this stops the listing.
+        1
+    }
+
+    let mut code = 0..0usize;
+    // SAFETY: the callback gets the type of data that it expects.
+    unsafe { libc::dl_iterate_phdr(Some(first_object), (&raw mut code).cast()) };
+    code
+}
+
 pub(crate) fn print(line: Arguments<'_>) {
     // SAFETY: the pointer and length are those of `text`.
     let write = |text: &str| _ = unsafe { libc::write(2, text.as_ptr().cast(), text.len()) };
