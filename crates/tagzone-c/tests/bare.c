@@ -53,4 +53,5 @@ int main(void)
     block[11] ^= 1;
     free((void *)block);
     finish("the overrun was missed", 1);
+    return 1;
 }
