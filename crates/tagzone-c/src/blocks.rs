@@ -5,7 +5,7 @@ use core::ptr::{self, NonNull};
 
 use tagzone::{DIGITS, EMPTY_STRING, ZERO_SIZE};
 
-use crate::heap::{self, HEAP, claimed, layout, request};
+use crate::heap::{self, HEAP, claimed, layout, place, request};
 use crate::platform;
 use crate::status::{Status, status_of};
 use crate::tags::{self, TagId};
@@ -70,11 +70,7 @@ pub unsafe extern "C" fn tagzone_resize(
     status_of(|| {
         let new = layout(size, align)?;
         // SAFETY: the caller's contract.
-        unsafe {
-            *block = request(|| HEAP.resize(claimed(*block), new))?
-                .as_ptr()
-                .cast()
-        };
+        unsafe { *block = place(|| HEAP.resize(claimed(*block), new))?.as_ptr().cast() };
         Ok(())
     })
 }

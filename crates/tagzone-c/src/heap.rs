@@ -1,4 +1,4 @@
-//! The one heap, its names for tags, and the two requests that every interface makes.
+//! The one heap, its names for tags, and the requests that every interface makes.
 
 use core::alloc::Layout;
 use core::ffi::{CStr, c_char, c_void};
@@ -101,7 +101,31 @@ pub(crate) fn request<R>(call: impl FnOnce() -> R) -> R {
     platform::requesting(start, call)
 }
 
+/// Runs a request that places a block.
+#[inline(always)]
+pub(crate) fn place(
+    call: impl FnOnce() -> Result<NonNull<u8>, Error>,
+) -> Result<NonNull<u8>, Error> {
+    request(|| {
+        call().inspect(|block| {
+            if platform::is_fresh(block.addr().get()) {
+                merge_before_spreading(block.addr().get());
+            }
+        })
+    })
+}
+
+/// The zone merges freed blocks when space runs short, which in a mapping as large as the machine
+/// is too late. So they are merged each time that the heap has spread by an eighth of what is live.
+#[cold]
+#[inline(never)]
+fn merge_before_spreading(address: usize) {
+    const LEAST_STEP: usize = 512 * 1024;
+    HEAP.largest_free();
+    platform::use_up_to(address.saturating_add(LEAST_STEP.max(HEAP.stats().used / 8)));
+}
+
 #[inline(always)]
 pub(crate) fn allocate(layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
-    request(|| HEAP.obtain(layout, tag))
+    place(|| HEAP.obtain(layout, tag))
 }

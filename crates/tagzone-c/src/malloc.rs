@@ -8,7 +8,7 @@ use core::ptr::{self, NonNull};
 
 use tagzone::{Error, Fault, Tag};
 
-use crate::heap::{self, HEAP, layout, request};
+use crate::heap::{self, HEAP, layout, place};
 use crate::platform::{self, MAX_ALIGN};
 use crate::tags::{self, TAGZONE_MALLOC_TAG};
 
@@ -86,7 +86,7 @@ pub unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void
     }
     let new = layout(size, MAX_ALIGN).map_err(|_| ENOMEM);
     // SAFETY: the caller's contract.
-    or_errno(new.and_then(|new| request(|| unsafe { HEAP.resize(old, new) }).map_err(code_of)))
+    or_errno(new.and_then(|new| place(|| unsafe { HEAP.resize(old, new) }).map_err(code_of)))
 }
 
 /// [`realloc`] for an array. A product that overflows gives `ENOMEM`.

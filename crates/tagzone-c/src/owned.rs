@@ -3,7 +3,7 @@
 use core::ffi::c_void;
 use core::ptr;
 
-use crate::heap::{HEAP, claimed, layout, request};
+use crate::heap::{HEAP, claimed, layout, place};
 use crate::status::{Status, status_of};
 use crate::tags::{self, TagId};
 
@@ -28,7 +28,7 @@ pub unsafe extern "C" fn tagzone_allocate_owned(
     let status = status_of(|| {
         let (layout, tag) = (layout(size, align)?, tags::tag(tag)?);
         // SAFETY: the caller's contract.
-        new = request(|| unsafe { HEAP.allocate_owned(layout, tag, owner.cast()) })?.as_ptr();
+        new = place(|| unsafe { HEAP.allocate_owned(layout, tag, owner.cast()) })?.as_ptr();
         Ok(())
     });
     // SAFETY: the caller's contract.

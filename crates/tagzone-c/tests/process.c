@@ -123,6 +123,21 @@ static void untouched_memory_costs_nothing(void)
     CHECK(usage.ru_maxrss < 64 * 1024);
 }
 
+/* Each size's freed blocks must make room for the next size, however much fresh space there is. */
+static void freed_memory_is_used_before_fresh(void)
+{
+    static void *blocks[20000];
+    uintptr_t first = (uintptr_t)malloc(1), last = first;
+    for (size_t size = 16; size <= 256; size += 8) {
+        for (size_t index = 0; index < COUNT(blocks); index++)
+            if ((uintptr_t)(blocks[index] = malloc(size)) > last)
+                last = (uintptr_t)blocks[index];
+        for (size_t index = 0; index < COUNT(blocks); index++)
+            free(blocks[index]);
+    }
+    CHECK(last - first < 2 * stats().peak);
+}
+
 /* The first region is an eighth of the limit, so this needs several. */
 static int grow_to_the_limit(void)
 {
@@ -152,5 +167,6 @@ int main(int count, char **arguments)
     RUN(fork_while_others_allocate);
     RUN(hooks_run_without_the_lock);
     RUN(untouched_memory_costs_nothing);
+    RUN(freed_memory_is_used_before_fresh);
     RUN(grows_as_far_as_it_may);
 }

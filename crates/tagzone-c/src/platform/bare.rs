@@ -75,6 +75,13 @@ pub(crate) fn map_region(_request: Layout) -> Option<*mut [u8]> {
 
 pub(crate) fn note_own_region() {}
 
+#[inline(always)]
+pub(crate) fn is_fresh(_address: usize) -> bool {
+    false
+}
+
+pub(crate) fn use_up_to(_address: usize) {}
+
 /// # Safety
 /// The range is valid for writes.
 #[cfg(feature = "malloc")]

@@ -3,6 +3,8 @@
 use core::alloc::Layout;
 use core::fmt::{Arguments, Write};
 use core::ptr;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::Setting;
 use crate::text::Pieces;
@@ -16,6 +18,23 @@ static HAS_OWN_REGION: Setting<bool> = Setting::new(false);
 
 pub(crate) fn note_own_region() {
     HAS_OWN_REGION.set(true);
+}
+
+/// The part of the newest mapping that is well beyond every block so far. Requests, which exclude
+/// each other, are all that use it.
+static FRESH_START: AtomicUsize = AtomicUsize::new(0);
+static FRESH_LEN: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether a block at `address` takes the heap on to pages that cost nothing so far.
+#[inline(always)]
+pub(crate) fn is_fresh(address: usize) -> bool {
+    address.wrapping_sub(FRESH_START.load(Relaxed)) < FRESH_LEN.load(Relaxed)
+}
+
+/// Counts all below `address`, which is at least the last fresh one, as used.
+pub(crate) fn use_up_to(address: usize) {
+    let start = FRESH_START.swap(address, Relaxed);
+    FRESH_LEN.store(FRESH_LEN.load(Relaxed).saturating_sub(address.wrapping_sub(start)), Relaxed);
 }
 
 /// The fast paths serve the largest region, so the first should be all that a program ever needs.
@@ -54,6 +73,8 @@ pub(crate) fn map_region(request: Layout) -> Option<*mut [u8]> {
         // SAFETY: a new anonymous mapping touches nothing that exists.
         let start = unsafe { libc::mmap(ptr::null_mut(), len, access, flags, -1, 0) };
         if start != libc::MAP_FAILED {
+            FRESH_START.store(start.addr(), Relaxed);
+            FRESH_LEN.store(len, Relaxed);
             return Some(ptr::slice_from_raw_parts_mut(start.cast(), len));
         }
         if len == least {
