@@ -17,7 +17,7 @@ static atomic_bool stop;
 static void *trade(void *seed)
 {
     unsigned state = (unsigned)(uintptr_t)seed;
-    for (int round = 0; round < 20000; round++) {
+    for (int round = 0; round < 5000; round++) {
         size_t size = 1 + (size_t)rand_r(&state) % 255;
         unsigned char *block = atomic_exchange(&shared[(size_t)rand_r(&state) % COUNT(shared)], NULL);
         CHECK(!block || is_filled(block, block[0], block[0]));
@@ -41,6 +41,17 @@ static void threads_share_blocks(void)
     trade_in_threads(4);
 }
 
+/* The request first merges all these blocks, a few at a time. */
+static void fail_slowly(void)
+{
+    static void *blocks[5000];
+    for (size_t index = 0; index < COUNT(blocks); index++)
+        blocks[index] = malloc(8);
+    for (size_t index = 0; index < COUNT(blocks); index++)
+        free(blocks[index]);
+    CHECK(!malloc(SIZE_MAX / 4));
+}
+
 /* A walk and a failing request each take several holds of the lock. */
 static void *keep_busy(void *job)
 {
@@ -50,7 +61,7 @@ static void *keep_busy(void *job)
         else if (job == (void *)1)
             OK(tagzone_validate(NULL));
         else
-            CHECK(!malloc(SIZE_MAX / 4));
+            fail_slowly();
         sched_yield();
     }
     return NULL;
@@ -75,7 +86,7 @@ static void fork_while_others_allocate(void)
     trade(NULL);
     for (size_t index = 0; index < COUNT(threads); index++)
         CHECK(pthread_create(&threads[index], NULL, keep_busy, (void *)index) == 0);
-    for (int round = 0; round < 40; round++) {
+    for (int round = 0; round < 100; round++) {
         int status;
         pid_t child = fork();
         if (child == 0) {
