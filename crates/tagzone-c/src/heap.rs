@@ -106,13 +106,16 @@ pub(crate) fn request<R>(call: impl FnOnce() -> R) -> R {
 pub(crate) fn place(
     call: impl FnOnce() -> Result<NonNull<u8>, Error>,
 ) -> Result<NonNull<u8>, Error> {
-    request(|| {
-        call().inspect(|block| {
-            if platform::is_fresh(block.addr().get()) {
-                merge_before_spreading(block.addr().get());
-            }
-        })
-    })
+    request(
+        #[inline(always)]
+        || {
+            call().inspect(|block| {
+                if platform::is_fresh(block.addr().get()) {
+                    merge_before_spreading(block.addr().get());
+                }
+            })
+        },
+    )
 }
 
 /// The zone merges freed blocks when space runs short, which in a mapping as large as the machine
@@ -127,5 +130,8 @@ fn merge_before_spreading(address: usize) {
 
 #[inline(always)]
 pub(crate) fn allocate(layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
-    place(|| HEAP.obtain(layout, tag))
+    place(
+        #[inline(always)]
+        || HEAP.obtain(layout, tag),
+    )
 }
