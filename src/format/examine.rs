@@ -39,6 +39,7 @@ impl Site {
         let header = self.header();
         let kind = match (by_header, given_back) {
             (Some(_), _) => FaultKind::Overrun,
+            (None, false) if self.free_block().is_some() => FaultKind::WriteAfterFree,
             (None, false) => FaultKind::Metadata,
             (None, true) if header.is_free() || header.state() == state::SPOILED => {
                 FaultKind::DoubleFree
