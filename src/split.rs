@@ -100,7 +100,7 @@ unsafe impl<S: SingleZone, M: Heap> Heap for SplitHeap<'_, S, M> {
         unsafe {
             let free_if_small = |zone: &mut Zone| {
                 zone.region_start(claim.payload)
-                    .map(|_| zone.free_fast(claim))
+                    .map(|_| zone.free_small(claim))
             };
             match (layout.size() <= self.limit)
                 .then(|| self.small.with_zone(free_if_small))

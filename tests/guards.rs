@@ -229,7 +229,7 @@ fn a_write_to_a_freed_block_is_caught_before_its_link_is_followed() {
         (5000, true),
     ] {
         for byte in [0, 1, 0x41, 0xFF] {
-            let (mut zone, memory) = zone(2 * size + 400);
+            let (mut zone, memory) = zone(2 * size + 200);
             let blocks = [walled(&mut zone, size), walled(&mut zone, size)];
             blocks
                 .iter()
@@ -241,15 +241,12 @@ fn a_write_to_a_freed_block_is_caught_before_its_link_is_followed() {
                 .iter()
                 .for_each(|&block| unsafe { block.write_bytes(byte, 8) });
             let before = memory.contents();
-            let Err(Error::Fault(fault)) = zone
-                .allocate(bytes(size), OWNER)
-                .and_then(|_| zone.allocate(bytes(size), OWNER))
-            else {
+            let Err(Error::Fault(fault)) = zone.allocate(bytes(size), OWNER) else {
                 panic!("{size} bytes of {byte}");
             };
             assert_eq!(fault.kind, FaultKind::WriteAfterFree);
             assert_eq!(zone.validate().unwrap_err().kind, FaultKind::WriteAfterFree);
-            assert!(size == 8 || memory.contents() == before);
+            assert!(memory.contents() == before);
         }
     }
 }
@@ -282,18 +279,18 @@ fn a_damaged_neighbour_is_reported_before_anything_is_written() {
 
 #[test]
 fn a_realloc_that_cannot_free_the_old_block_keeps_it() {
-    let (locked, _memory) = locked(30_000);
-    let (mut bare, _bare_memory) = zone(30_000);
-    let blocks = [3000, 3000, 8].map(|size| {
+    let (locked, _memory) = locked(40_000);
+    let (mut bare, _bare_memory) = zone(40_000);
+    let blocks = [9000, 9000, 8].map(|size| {
         (
             locked.allocate(bytes(size), OWNER).unwrap(),
             bare.allocate(bytes(size), OWNER).unwrap(),
         )
     });
-    flip(blocks[0].0, 3000, 1);
-    flip(blocks[0].1, 3000, 1);
+    flip(blocks[0].0, 9000, 1);
+    flip(blocks[0].1, 9000, 1);
     unsafe {
-        let Err(Error::Fault(fault)) = bare.reallocate(blocks[1].1, bytes(3000), 9000) else {
+        let Err(Error::Fault(fault)) = bare.reallocate(blocks[1].1, bytes(9000), 12_000) else {
             panic!()
         };
         assert_eq!(
@@ -301,7 +298,7 @@ fn a_realloc_that_cannot_free_the_old_block_keeps_it() {
             (FaultKind::Neighbour, blocks[1].1.addr().get())
         );
         // A locked zone goes on to find whose tail that is.
-        let Err(Error::Fault(fault)) = locked.reallocate(blocks[1].0, bytes(3000), 9000) else {
+        let Err(Error::Fault(fault)) = locked.reallocate(blocks[1].0, bytes(9000), 12_000) else {
             panic!()
         };
         assert_eq!(
@@ -311,7 +308,7 @@ fn a_realloc_that_cannot_free_the_old_block_keeps_it() {
                     FaultKind::Overrun,
                     blocks[0].0.addr().get(),
                     Some(7),
-                    Some(3000)
+                    Some(9000)
                 ),
                 vec![fault]
             )
@@ -336,20 +333,14 @@ fn a_damaged_size_cannot_find_an_old_tail() {
 
 #[test]
 fn validate_recounts_the_figures() {
-    // A block of a zone that lies between two regions of another passes that one's fast path.
-    let memory = common::Memory::new(3000, 0);
-    let (mut outer, mut inner) = (Zone::empty(), Zone::empty());
-    unsafe {
-        outer
-            .add_region(memory.start, 1000)
-            .and(outer.add_region(memory.start.add(2000), 1000))
-            .unwrap();
-        inner.add_region(memory.start.add(1000), 1000).unwrap();
-        walled(&mut outer, 8);
-        outer.deallocate(walled(&mut inner, 8), bytes(8)).unwrap();
-    }
-    assert_eq!(outer.validate().unwrap_err().kind, FaultKind::Figures);
-    assert_eq!(inner.validate().unwrap_err().kind, FaultKind::Figures);
+    // Every block of the older image is sound, but they are not what the zone has counted.
+    let (mut zone, memory) = zone(1000);
+    let first = walled(&mut zone, 8);
+    unsafe { zone.free(first) }.unwrap();
+    let older = memory.contents();
+    assert_eq!(zone.allocate(bytes(8), OWNER), Ok(first));
+    unsafe { memory.start.copy_from(older.as_ptr(), memory.len) };
+    assert_eq!(zone.validate().unwrap_err().kind, FaultKind::Figures);
 }
 
 #[test]

@@ -11,11 +11,11 @@ use crate::format::Flags;
 use crate::lock::{Finally, Lock};
 use crate::locked::{Caller, LockedZone};
 use crate::tag::Tag;
-use crate::zone::{Claim, Job, Mode};
+use crate::zone::{Claim, Job};
 
 impl<L: Lock, C> LockedZone<L, C> {
     pub(crate) fn is_observed(&self) -> bool {
-        self.hold(|state| state.zone.mode.has(Mode::OBSERVED))
+        self.hold(|state| state.is_observed())
     }
 
     /// Runs the program's hooks, with the lock released, and returns the call site.

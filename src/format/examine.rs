@@ -25,7 +25,7 @@ impl Site {
                 };
                 return (Some(kind), by_header);
             }
-            if by_tail.flip(by_tail.state() ^ header.state(), 0) == header {
+            if by_tail.flip_state(by_tail.state() ^ header.state()) == header {
                 return (
                     (!block.is_intact()).then_some(FaultKind::Overrun),
                     by_header,

@@ -75,6 +75,11 @@ impl Flags {
             }
     }
 
+    #[inline(always)]
+    pub(super) const fn field(self) -> u32 {
+        0x8000 | self.0 as u32
+    }
+
     /// The length of the prefix.
     #[inline(always)]
     pub(super) const fn prefix(self) -> usize {
@@ -189,7 +194,7 @@ impl Used {
         debug_assert!(flags.prefix() == self.shape.prefix());
         self.with_header(Word::new(
             state::EXTENDED,
-            flags.0.into(),
+            flags.field(),
             self.shape.header.tag(),
         ))
     }

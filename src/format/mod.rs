@@ -34,7 +34,6 @@ mod statics;
 mod used;
 mod word;
 
-pub(crate) use deferred::Parked;
 #[cfg(feature = "diagnostics")]
 pub(crate) use extended::RecordWords;
 pub(crate) use extended::{Flags, OwnerField};
@@ -43,7 +42,7 @@ pub(crate) use region::Region;
 pub(crate) use span::{Bounds, Site, Span};
 pub use statics::{DIGITS, EMPTY_STRING, StaticBlock, ZERO_SIZE};
 pub(crate) use statics::{is_ready_made, static_block_at};
-pub(crate) use used::{MAX_COMPACT, Shape, Used, compact_extent, largest_request};
+pub(crate) use used::{MAX_COMPACT, Shape, Used, compact_extent, compact_size, largest_request};
 
 use core::ptr::{self, NonNull};
 

@@ -198,7 +198,7 @@ impl Span {
         // SAFETY: as in `set_ends`.
         unsafe {
             store(self.first - HEADER, state::SPOILED);
-            store(self.tail_address(), state::SPOILED);
+            store(self.tail_address(), 0u8);
         }
     }
 }

@@ -70,7 +70,7 @@ impl<const N: usize> StaticBlock<N> {
             )
         };
         // Const code has no addresses, so the tail is a plain copy of the header.
-        let header = Word::new(state::STATIC, N as u16, tag.any().code());
+        let header = Word::new(state::STATIC, N as u16 as u32, tag.any().code());
         Self {
             size: N as u32,
             header,
@@ -134,7 +134,7 @@ pub(crate) unsafe fn static_block_at(payload: usize, limit: usize) -> Option<(us
     }
     // SAFETY: the caller's contract.
     let (size, header) = unsafe { (load::<u32>(payload - GRAIN), load::<Word>(payload - HEADER)) };
-    if header != Word::new(state::STATIC, size as u16, header.tag()) {
+    if header != Word::new(state::STATIC, size & 0xFFFF, header.tag()) {
         return None;
     }
     let tail = payload

@@ -41,7 +41,7 @@ impl Shape {
         }
         let flags = flags.with(Flags::EXTENDED);
         Self {
-            header: Word::new(state::EXTENDED, flags.0.into(), tag.code()),
+            header: Word::new(state::EXTENDED, flags.field(), tag.code()),
             size,
         }
     }
@@ -50,7 +50,7 @@ impl Shape {
     #[inline(always)]
     pub fn compact(size: usize, tag: AnyTag) -> Self {
         Self {
-            header: Word::new(state::COMPACT, size as u16, tag.code()),
+            header: Word::new(state::COMPACT, size as u32, tag.code()),
             size,
         }
     }
@@ -131,33 +131,58 @@ impl Site {
         Some(self)
     }
 
-    /// The size in the header here, if it is a compact one.
+    /// The live compact block here, if all its guards are intact.
     #[inline(always)]
-    pub fn compact_size(self) -> Option<usize> {
-        let header = self.header();
-        (header.state() == state::COMPACT).then_some(header.field().into())
+    pub fn intact_compact(self) -> Option<Used> {
+        let block = self.compact_block()?;
+        (block.is_sealed() && block.has_canary()).then_some(block)
+    }
+
+    #[inline(always)]
+    fn compact_block(self) -> Option<Used> {
+        let header = Some(self.header()).filter(|header| header.state() == state::COMPACT)?;
+        let span = self.span(header.compact_extent())?;
+        Some(Used {
+            span,
+            shape: Shape {
+                header,
+                size: header.field().into(),
+            },
+        })
     }
 
     /// Whether a used or deferred block with matching ends starts here.
-    #[inline]
+    #[inline(always)]
     pub fn starts_used_block(self) -> bool {
-        self.used_block()
-            .is_some_and(|block| block.is_sealed() || block.has_deferred_tail())
+        match self.compact_block() {
+            Some(block) => block.is_sealed() || block.has_deferred_tail(),
+            None => self.starts_extended_block(),
+        }
     }
 
-    /// Whether a used or deferred block ends here. Only a compact block's tail leads back to its
-    /// header, so the others are known by their state.
-    #[inline]
+    #[inline(never)]
+    fn starts_extended_block(&self) -> bool {
+        self.used_block().is_some_and(Used::is_sealed)
+    }
+
+    /// Whether a used or deferred block ends here. An extended block's tail does not lead back to
+    /// its header, so that is known by its state.
+    #[inline(always)]
     pub fn ends_used_block(self) -> bool {
         let header = self.header_before();
-        match header.state() {
-            state::COMPACT => {
-                let extent = compact_extent(usize::from(header.field()).max(1));
-                self.back(extent)
-                    .is_some_and(|start| start.header() == header)
-            }
-            other => other == state::EXTENDED || other == state::DEFERRED,
+        let state = header.state();
+        if state != state::COMPACT && state != state::DEFERRED {
+            return state == state::EXTENDED;
         }
+        let start = self.back(header.compact_extent());
+        start.is_some_and(|start| start.header() == header.flip_state(state ^ state::COMPACT))
+    }
+}
+
+impl Word {
+    #[inline(always)]
+    pub(super) fn compact_extent(self) -> usize {
+        compact_extent(usize::from(self.field()).max(1))
     }
 }
 
@@ -176,9 +201,19 @@ impl Span {
     pub fn next_compact_extent(self) -> Option<usize> {
         // SAFETY: a region has room for a header after every block.
         let header: Word = unsafe { load(self.end() - HEADER) };
-        (header.state() == state::COMPACT)
-            .then(|| compact_extent(usize::from(header.field()).max(1)))
+        (header.state() == state::COMPACT).then(|| header.compact_extent())
     }
+}
+
+/// The size in the header before `payload`, if that is a compact one.
+///
+/// # Safety
+/// `payload` is 8-aligned, and the grain before it is in a region.
+#[inline(always)]
+pub(crate) unsafe fn compact_size(payload: usize) -> Option<usize> {
+    // SAFETY: the caller's contract.
+    let header: Word = unsafe { load(payload - HEADER) };
+    (header.state() == state::COMPACT).then_some(header.field().into())
 }
 
 impl Used {
@@ -195,27 +230,25 @@ impl Used {
 
     /// The compact block at `payload`, if it has this size and all its guards are intact.
     ///
+    /// It makes one comparison. The state is not compared with a constant, since a live compact
+    /// block is the only thing with a size in its header, a matching tail, and that state as canary.
+    ///
     /// # Safety
-    /// `payload` is the payload of a block, live or not, and `size` is in `1..=MAX_COMPACT`.
+    /// `payload` is 8-aligned, `size` is in `1..0x8000`, and such a block would be in the region.
     #[inline(always)]
     pub unsafe fn intact_compact(payload: usize, size: usize) -> Option<Self> {
-        // SAFETY: every payload has a header before it.
-        let header: Word = unsafe { load(payload - HEADER) };
-        if !header.is_compact_of(size) {
-            return None;
-        }
-        // The caller and the header agree on the size, so the span is the block's own.
         let span = Span {
             first: payload,
             extent: compact_extent(size),
         };
-        // SAFETY: the canary is in the span.
-        let canary: u8 = unsafe { load(payload + size) };
-        let block = Self {
+        // SAFETY: the caller's contract.
+        let (header, canary) = unsafe { (load::<Word>(payload - HEADER), load(payload + size)) };
+        let damage =
+            header.differs_from(canary, size as u32) | header.difference(span.header_by_tail());
+        (damage == 0).then_some(Self {
             span,
             shape: Shape { header, size },
-        };
-        (block.is_sealed() && canary == state::COMPACT).then_some(block)
+        })
     }
 
     /// Writes the header, the canary and the tail, and an extended block's copies of them.
@@ -233,7 +266,7 @@ impl Used {
     #[inline(always)]
     pub fn retag(self, tag: AnyTag) -> Self {
         let old = self.shape.header;
-        self.with_header(Word::new(old.state(), old.field(), tag.code()))
+        self.with_header(Word::new(old.state(), old.field().into(), tag.code()))
     }
 
     /// Rewrites every copy of the header. The new one gives the same layout.

@@ -8,13 +8,13 @@
 pub(super) mod state {
     /// A live compact block. The field is its size.
     pub const COMPACT: u8 = 0x9D;
-    /// A live extended block. The field is its flags.
+    /// A live extended block. The field is its flags, under a bit that no small size has.
     pub const EXTENDED: u8 = 0xB7;
     /// The tail of a compact block that is freed but not merged.
     pub const DEFERRED: u8 = 0xE4;
     /// A static block.
     pub const STATIC: u8 = 0xF1;
-    /// What is left of a header or tail after a merge.
+    /// What is left of a header after a merge.
     pub const SPOILED: u8 = 0x27;
 }
 
@@ -36,9 +36,10 @@ static_assertions::const_assert_eq!(Word::new(1, 0, 2).0.to_ne_bytes()[0], 1);
 static_assertions::const_assert_eq!(Word::new(1, 0, 2).0.to_ne_bytes()[3], 2);
 
 impl Word {
+    /// `field` has 16 bits.
     #[inline(always)]
-    pub const fn new(state: u8, field: u16, tag: u8) -> Self {
-        Self((state as u32) << STATE_SHIFT | (field as u32) << 8 | (tag as u32) << TAG_SHIFT)
+    pub const fn new(state: u8, field: u32, tag: u8) -> Self {
+        Self((state as u32) << STATE_SHIFT | field << 8 | (tag as u32) << TAG_SHIFT)
     }
 
     /// The header of a free block. `extent` is a multiple of 8.
@@ -72,15 +73,20 @@ impl Word {
         ((self.0 & !FREE_MASK) << EXTENT_SHIFT) as usize
     }
 
-    /// Whether this is a compact header for `size`, under any tag. `size` is below 65,536.
+    /// Zero if the word has this state and this 16-bit field, under any tag.
     #[inline(always)]
-    pub const fn is_compact_of(self, size: usize) -> bool {
-        let (size, state) = (size as u32, state::COMPACT as u32);
+    pub const fn differs_from(self, state: u8, field: u32) -> u32 {
         if LITTLE {
-            self.0 & 0x00FF_FFFF == (size << 8) + state
+            (self.0 ^ state as u32 ^ field << 8) << 8
         } else {
-            self.0 >> 8 == size + (state << 16)
+            self.0 >> 8 ^ field ^ (state as u32) << 16
         }
+    }
+
+    /// Zero if the words are equal.
+    #[inline(always)]
+    pub const fn difference(self, other: Self) -> u32 {
+        self.0 ^ other.0
     }
 
     /// Turns a header into the tail at the 8-aligned `address`, or that tail back into its header.
@@ -98,10 +104,9 @@ impl Word {
         )
     }
 
-    /// Flips `state` in the state byte and the 24 bits of `rest` in the other three.
     #[inline(always)]
-    pub const fn flip(self, state: u8, rest: u32) -> Self {
-        Self(self.0 ^ (state as u32) << STATE_SHIFT ^ if LITTLE { rest << 8 } else { rest })
+    pub const fn flip_state(self, bits: u8) -> Self {
+        Self(self.0 ^ (bits as u32) << STATE_SHIFT)
     }
 }
 

@@ -65,7 +65,7 @@ impl Bins {
     }
 
     /// Makes `span` a free block. It is not empty, and its neighbours are not free.
-    #[inline]
+    #[cfg_attr(not(small_code), inline(always))]
     pub fn insert(&mut self, span: Span) {
         self.bytes += span.extent();
         span.mark_free();

@@ -1,21 +1,29 @@
 //! Freed blocks that wait, unmerged, for the next request of their exact extent.
 
 use crate::error::{Checked, Damage};
-use crate::format::{GRAIN, Parked, Span, Used, compact_extent};
+use crate::format::{Bounds, GRAIN, OVERHEAD, Span};
 
 /// Each size up to this has a list of its own.
 pub(crate) const MAX_SMALL: usize = 256;
-/// Sizes from there up to this share a few lists, each serving one extent at a time. Programs
-/// use few such sizes, but use them often.
-pub(crate) const MAX_DEFERRED: usize = 2040;
+/// Larger blocks, up to this extent, share a few lists, each serving one extent at a time.
+/// Programs use few such sizes, but use them often.
+const MAX_SHARED_EXTENT: usize = 8192 + OVERHEAD;
 const SMALL_LISTS: usize = MAX_SMALL / GRAIN;
-const SHARED_LISTS: usize = if usize::BITS == 32 { 16 } else { 64 };
+const SHARED_LISTS: usize = if WIDE { 64 } else { 16 };
 const LISTS: usize = SMALL_LISTS + SHARED_LISTS;
+const WIDE: bool = usize::BITS > 32;
 
 /// The lists. The heads and extents are trusted; a link is followed only if its check holds.
+///
+/// Heads and links have 32 bits, and zero ends a list. On 64 bits they are signed distances from
+/// the gate, so a block more than 2 GiB from the largest region's start is never deferred.
+#[repr(C)]
 pub(crate) struct DeferredLists {
-    /// Zero for an empty list.
-    heads: [usize; LISTS],
+    /// Payloads from here to `gate_len` above are in the largest region, far enough from its end
+    /// that a small block's tail can be read unchecked. The length is zero while deferral is off.
+    gate: usize,
+    gate_len: usize,
+    heads: [u32; LISTS],
     /// The extent of the blocks on each shared list.
     extents: [u16; SHARED_LISTS],
 }
@@ -27,52 +35,119 @@ pub(crate) struct List {
     extent: usize,
 }
 
-#[inline(always)]
-fn shared_slot(extent: usize) -> usize {
-    // Folding in the high bits keeps powers of two apart.
-    let grains = extent / GRAIN;
-    (grains + grains / SHARED_LISTS) % SHARED_LISTS
-}
-
-impl DeferredLists {
-    pub const EMPTY: Self = Self {
-        heads: [0; _],
-        extents: [0; _],
-    };
-
-    /// The list for a size in `1..=MAX_SMALL`.
+impl List {
+    /// The list for the extent of a size in `1..=MAX_SMALL`.
     #[inline(always)]
-    pub fn small(size: usize) -> List {
-        let extent = compact_extent(size);
-        List {
+    pub fn small(extent: usize) -> Self {
+        Self {
             index: extent / GRAIN - 2,
             extent,
         }
     }
 
-    /// The shared list that now serves a larger size, up to [`MAX_DEFERRED`].
     #[inline(always)]
-    pub fn shared(&self, size: usize) -> Option<List> {
-        let extent = compact_extent(size);
-        let slot = shared_slot(extent);
-        (usize::from(self.extents[slot]) == extent).then_some(List {
+    fn shared(slot: usize, extent: usize) -> Self {
+        Self {
             index: SMALL_LISTS + slot,
             extent,
+        }
+    }
+}
+
+/// A shared extent may use this slot and its twin, the one with the lowest bit flipped.
+#[inline(always)]
+fn slot_of(extent: usize) -> usize {
+    // Folding in the high bits keeps powers of two apart.
+    let grains = extent / GRAIN;
+    (grains ^ (grains / SHARED_LISTS * 2)) % SHARED_LISTS
+}
+
+impl DeferredLists {
+    pub const EMPTY: Self = Self {
+        gate: 0,
+        gate_len: 0,
+        heads: [0; _],
+        extents: [0; _],
+    };
+
+    /// Opens the gate on `home`, unless that would change what the links of waiting blocks mean.
+    /// Says whether it did.
+    pub fn open_gate(&mut self, home: Bounds, is_empty: bool) -> bool {
+        let gate = home.span().first().wrapping_sub(GRAIN);
+        let may_move = !WIDE || is_empty || gate == self.gate;
+        if may_move {
+            self.gate = gate;
+            self.gate_len = home
+                .span()
+                .extent()
+                .min(i32::MAX as usize)
+                .saturating_sub(MAX_SMALL);
+        }
+        may_move
+    }
+
+    pub fn close_gate(&mut self) {
+        self.gate_len = 0;
+    }
+
+    #[inline(always)]
+    pub fn admits(&self, payload: usize) -> bool {
+        payload.wrapping_sub(self.gate) < self.gate_len
+    }
+
+    #[inline(always)]
+    fn origin(&self) -> usize {
+        if WIDE { self.gate } else { 0 }
+    }
+
+    #[inline(always)]
+    fn link_to(&self, first: usize) -> u32 {
+        first.wrapping_sub(self.origin()) as u32
+    }
+
+    #[inline(always)]
+    fn target_of(&self, link: u32) -> usize {
+        self.origin().wrapping_add(link as i32 as usize)
+    }
+
+    /// The list that serves `extent` now.
+    #[inline(always)]
+    pub fn list_for(&self, extent: usize) -> Option<List> {
+        if extent <= MAX_SMALL + OVERHEAD {
+            return Some(List::small(extent));
+        }
+        let slot = slot_of(extent);
+        let serves = |slot: usize| usize::from(self.extents[slot]) == extent;
+        let slot = if serves(slot) { slot } else { slot ^ 1 };
+        serves(slot).then_some(List::shared(slot, extent))
+    }
+
+    /// The list for a compact block that is being freed, after turning an empty one over to it if
+    /// need be.
+    #[inline(always)]
+    pub fn list_to_join(&mut self, block: Span) -> Option<List> {
+        let extent = block.extent();
+        if self.target_of(self.link_to(block.first())) != block.first()
+            || extent > MAX_SHARED_EXTENT
+        {
+            return None;
+        }
+        self.list_for(extent).or_else(|| {
+            let slot = slot_of(extent);
+            let slot = [slot, slot ^ 1]
+                .into_iter()
+                .find(|slot| self.heads[SMALL_LISTS + slot] == 0)?;
+            self.extents[slot] = extent as u16;
+            Some(List::shared(slot, extent))
         })
     }
 
-    /// The shared list that `extent` would use, after turning it over to that extent if it was
-    /// empty. It may still serve another.
+    /// The shared list that keeps a block of `extent` out, and its first block.
     #[inline(always)]
-    pub fn ask_for_shared(&mut self, extent: usize) -> List {
-        let slot = shared_slot(extent);
-        if self.heads[SMALL_LISTS + slot] == 0 {
-            self.extents[slot] = extent as u16;
-        }
-        List {
-            index: SMALL_LISTS + slot,
-            extent: self.extents[slot].into(),
-        }
+    pub fn rival_of(&self, extent: usize) -> Option<(List, Span)> {
+        let slot = Some(slot_of(extent)).filter(|_| extent <= MAX_SHARED_EXTENT)?;
+        let list = List::shared(slot, self.extents[slot].into());
+        Some((list, self.head(list)?))
     }
 
     /// Some list that has a block. `hint` remembers which, so that draining them all is linear.
@@ -92,44 +167,32 @@ impl DeferredLists {
         None
     }
 
-    #[inline(always)]
-    fn head_mut(&mut self, list: List) -> &mut usize {
-        // SAFETY: every `List` is made above, with an index in range.
-        unsafe { self.heads.get_unchecked_mut(list.index) }
-    }
-
     /// The first block of the list.
     #[inline(always)]
     pub fn head(&self, list: List) -> Option<Span> {
-        // SAFETY: as in `head_mut`.
-        let first = *unsafe { self.heads.get_unchecked(list.index) };
+        // SAFETY: every `List` is made in this file, with an index in range.
+        let head = *unsafe { self.heads.get_unchecked(list.index) };
         // SAFETY: a head is a block of its list's extent.
-        (first != 0).then(|| unsafe { Span::new(first, list.extent) })
+        (head != 0).then(|| unsafe { Span::new(self.target_of(head), list.extent) })
+    }
+
+    /// Makes `link` the head, and returns the old one.
+    #[inline(always)]
+    pub fn replace_head(&mut self, list: List, link: u32) -> u32 {
+        // SAFETY: as in `head`.
+        core::mem::replace(unsafe { self.heads.get_unchecked_mut(list.index) }, link)
     }
 
     /// Takes `head`, the first block, off the list.
     #[inline(always)]
     pub fn pop(&mut self, list: List, head: Span) -> Checked<()> {
-        self.set_head(list, Parked(head).link().ok_or(Damage::at(head.first()))?);
+        self.replace_head(list, head.deferred_link().ok_or(Damage::at(head.first()))?);
         Ok(())
     }
 
-    /// Makes `link`, the checked link of the first block, the head.
+    /// Puts a compact block on its list. The gate admits it, or it was given the list to join.
     #[inline(always)]
-    pub fn set_head(&mut self, list: List, link: usize) {
-        *self.head_mut(list) = link;
-    }
-
-    /// Puts a compact block of the list's extent on it.
-    #[inline(always)]
-    pub fn push(&mut self, list: List, block: Used) {
-        block.defer(core::mem::replace(self.head_mut(list), block.span.first()));
-    }
-}
-
-impl List {
-    #[inline(always)]
-    pub fn extent(self) -> usize {
-        self.extent
+    pub fn push(&mut self, list: List, block: Span) {
+        block.defer(self.replace_head(list, self.link_to(block.first())));
     }
 }

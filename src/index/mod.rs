@@ -9,6 +9,6 @@ mod search;
 mod space;
 
 pub(crate) use cursor::Cursor;
-pub(crate) use deferred::{DeferredLists, List, MAX_DEFERRED, MAX_SMALL};
+pub(crate) use deferred::{DeferredLists, List, MAX_SMALL};
 pub(crate) use search::{Need, Search};
 pub(crate) use space::Space;

@@ -164,7 +164,8 @@ impl Space {
     pub unsafe fn make_run(&mut self, span: Span) {
         // SAFETY: the caller's contract.
         unsafe { self.claim(span) };
-        self.replace_run(span);
+        let old = self.swap_run(span);
+        self.give_back(old);
     }
 
     /// A search of the highest class that has a block.

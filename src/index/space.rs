@@ -82,7 +82,7 @@ impl Space {
     }
 
     /// The free block at `site`, if its ends and its links are sound.
-    #[inline]
+    #[cfg_attr(not(small_code), inline(always))]
     pub fn checked_free(&self, site: Site) -> Checked<Span> {
         let sound = |span: &Span| {
             self.bins
@@ -153,7 +153,7 @@ impl Space {
 
     /// # Safety
     /// As for [`Space::claim`].
-    #[inline]
+    #[cfg_attr(not(small_code), inline(always))]
     unsafe fn unlist(&mut self, span: Span) {
         // SAFETY: the caller's contract.
         let next = unsafe { self.bins.remove(span) };
@@ -176,16 +176,16 @@ impl Space {
         }
     }
 
-    /// Makes `span`, which has just been claimed, the run, and lists the old one.
+    /// Makes `span`, which has been claimed, the run. Returns the old run, to be given back.
     #[inline(always)]
-    pub fn replace_run(&mut self, span: Span) {
+    pub fn swap_run(&mut self, span: Span) -> Span {
         let old = self.run.span();
         self.run = Run {
             first: span.first(),
             limit: span.first(),
             end: span.end(),
         };
-        self.give_back(old);
+        old
     }
 
     /// Adds a region, and says whether it did. It does not if the region overlaps another.

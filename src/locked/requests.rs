@@ -57,26 +57,24 @@ enum Freed {
 impl<L: Lock, C> State<L, C> {
     #[inline(never)]
     fn try_allocate(&mut self, layout: Layout, tag: Tag) -> Option<NonNull<u8>> {
-        if self.zone.mode.has(Mode::OBSERVED) {
-            return None;
+        if self.is_observed() {
+            None
+        } else {
+            self.zone.allocate_compact(layout, tag)
         }
-        self.zone.attempt(&Job::new(layout, tag)).ok()?
     }
 
     #[inline(never)]
-    fn try_free(&mut self, payload: usize, size: Option<usize>) -> Freed {
-        let zone = &mut self.zone;
-        let live = zone.live(Claim { payload, size }, Flags::OWNED);
-        if zone.mode.has(Mode::OBSERVED) || live.and_then(|live| zone.release(&live)).is_err() {
+    fn try_free(&mut self, claim: Claim) -> Freed {
+        if self.is_observed() || self.zone.free_any(claim).is_err() {
             Freed::No
-        } else if zone.mode.has(Mode::BORROWING) && zone.has_emptied_region {
+        } else if self.zone.mode.has(Mode::BORROWING) && self.zone.has_emptied_region {
             Freed::AndEmptied
         } else {
             Freed::Yes
         }
     }
 
-    /// Returns the new payload, and how many bytes a move must keep.
     #[inline(never)]
     fn try_resize(
         &mut self,
@@ -84,16 +82,16 @@ impl<L: Lock, C> State<L, C> {
         new_size: usize,
         align: usize,
     ) -> Option<(NonNull<u8>, usize)> {
-        let live = self
-            .zone
-            .live(claim, Flags::OWNED)
-            .ok()
-            .filter(|_| !self.zone.mode.has(Mode::OBSERVED))?;
-        let new = self
-            .zone
-            .attempt(&Job::resizing(live, new_size, align))
-            .ok()??;
-        Some((new, live.block.shape.size().min(new_size)))
+        if self.is_observed() {
+            None
+        } else {
+            self.zone.resize_compact(claim, new_size, align)
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_observed(&self) -> bool {
+        cfg!(feature = "diagnostics") && self.zone.mode.has(Mode::OBSERVED)
     }
 }
 
@@ -249,7 +247,7 @@ impl<L: Lock, C> LockedZone<L, C> {
             prepare(state);
             state
                 .zone
-                .allocate_fast(layout, tag)
+                .allocate_small(layout, tag)
                 .or_else(|| state.try_allocate(layout, tag))
         });
         block.map_or_else(|| self.allocate_slow(layout, tag, caller), Ok)
@@ -282,10 +280,10 @@ impl<L: Lock, C> LockedZone<L, C> {
         let freed = self.hold(|state| {
             prepare(state);
             // SAFETY: the caller's contract.
-            if unsafe { state.zone.free_fast(claim) } {
+            if unsafe { state.zone.free_small(claim) } {
                 Freed::Yes
             } else {
-                state.try_free(claim.payload, claim.size)
+                state.try_free(claim)
             }
         });
         if freed == Freed::Yes {
@@ -346,7 +344,7 @@ impl<L: Lock, C> LockedZone<L, C> {
         let placed = self.hold(|state| {
             prepare(state);
             // SAFETY: the caller's contract.
-            let fast = unsafe { state.zone.resize_fast(claim, new_size, align) };
+            let fast = unsafe { state.zone.resize_small(claim, new_size, align) };
             fast.map(|(old, new)| (new, old.shape.size()))
                 .or_else(|| state.try_resize(claim, new_size, align))
         });

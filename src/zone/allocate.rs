@@ -1,16 +1,18 @@
-//! Allocation: the fast path, the general attempt, and the rescue when that fails.
+//! Allocation, in constant time: the fast paths, and the general attempt.
 
 use core::alloc::Layout;
+use core::hint::cold_path;
+use core::num::NonZeroUsize;
 use core::ptr::NonNull;
 
-use super::{Live, Mode, Piece, Zone};
+use super::{Live, Mode, SMALL_CODE, Zone};
 use crate::error::{Checked, Error};
-use crate::format::{Flags, GRAIN, Shape, Span, Used, compact_extent};
-use crate::index::{Cursor, DeferredLists, List, MAX_DEFERRED, MAX_SMALL, Need, Search};
+use crate::format::{Flags, GRAIN, MAX_COMPACT, OVERHEAD, Shape, Span, Used, compact_extent};
+use crate::index::{List, MAX_SMALL, Need};
 use crate::tag::Tag;
 
 /// How far the fast path may cut into the run before holes and deferred blocks are considered.
-const WINDOW: usize = 2048;
+const WINDOW: usize = 4096;
 /// Deferred blocks are merged while they are more than this part of the merged free space.
 const PRESSURE: usize = 1;
 
@@ -33,12 +35,13 @@ impl Job {
 
     #[inline(always)]
     pub fn resizing(old: Live, new_size: usize, align: usize) -> Self {
-        let shape = old.block.shape;
+        let shape = Shape::new(
+            capped(new_size),
+            old.block.shape.tag(),
+            old.block.shape.flags(),
+        );
         Self {
-            need: Need::new(
-                Shape::new(capped(new_size), shape.tag(), shape.flags()),
-                align,
-            ),
+            need: Need::new(shape, align),
             old: Some(old),
         }
     }
@@ -55,13 +58,6 @@ pub(super) fn capped(size: usize) -> usize {
     size.min(isize::MAX as usize)
 }
 
-/// How far the rescue of one request has come.
-pub(crate) struct Rescue<'a> {
-    /// Caps the merging at what was deferred at the start, however fast others free.
-    merges_left: usize,
-    search: Search<'a>,
-}
-
 impl Zone {
     /// Allocates a block for `layout`, owned by `tag`. Its contents are not initialised.
     ///
@@ -74,89 +70,103 @@ impl Zone {
     /// the free space that it would use is damaged.
     #[inline(always)]
     pub fn allocate(&mut self, layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
-        match self.allocate_fast(layout, tag) {
+        if let Some(block) = self.allocate_small(layout, tag) {
+            return Ok(block);
+        }
+        cold_path();
+        self.allocate_slow(layout, tag)
+    }
+
+    #[inline(never)]
+    fn allocate_slow(&mut self, layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
+        match self.allocate_compact(layout, tag) {
             Some(block) => Ok(block),
-            None => self.allocate_slow(layout, tag),
+            None => self.pursue(&Job::new(layout, tag)),
         }
     }
 
-    /// Reuses a deferred block or cuts from the window. It changes nothing if it cannot.
+    /// The fast path, for small blocks at small alignments. It changes nothing if it fails.
     #[inline(always)]
-    pub(crate) fn allocate_fast(&mut self, layout: Layout, tag: Tag) -> Option<NonNull<u8>> {
-        if tag.flags != Flags::NONE {
+    pub(crate) fn allocate_small(&mut self, layout: Layout, tag: Tag) -> Option<NonNull<u8>> {
+        let size = layout.size();
+        if size.wrapping_sub(1) >= MAX_SMALL || layout.align() > GRAIN || tag.flags != Flags::NONE {
             return None;
         }
-        let (size, align) = (layout.size(), layout.align());
-        let aligned = |span: &Span| span.first() & (align - 1) == 0;
-        let span = 'found: {
-            let list = if size.wrapping_sub(1) < MAX_SMALL {
-                Some(DeferredLists::small(size))
-            } else if size.wrapping_sub(1) < MAX_DEFERRED {
-                self.deferred.shared(size)
-            } else {
-                return None;
-            };
-            if let Some(list) = list
-                && let Some(head) = self.deferred.head(list).filter(aligned)
-            {
-                self.deferred.pop(list, head).ok()?;
-                break 'found head;
-            }
-            let window = self.space.run.window();
-            if window.extent() < compact_extent(size) || !aligned(&window) {
-                return None;
-            }
-            self.space.run.cut(compact_extent(size))
+        let extent = compact_extent(size);
+        let span = self.reuse_or_cut(Some(List::small(extent)), extent, 0)?;
+        Some(self.create(span, Shape::compact(size, tag.any())))
+    }
+
+    /// A deferred block, or else the start of the window, if that is aligned.
+    #[inline(always)]
+    pub(super) fn reuse_or_cut(
+        &mut self,
+        list: Option<List>,
+        extent: usize,
+        align_mask: usize,
+    ) -> Option<Span> {
+        if let Some(list) = list
+            && let Some(head) = self.deferred.head(list)
+            && head.first() & align_mask == 0
+        {
+            return self.deferred.pop(list, head).ok().map(|()| head);
+        }
+        let window = self.space.run.window();
+        (window.extent() >= extent && window.first() & align_mask == 0)
+            .then(|| self.space.run.cut(extent))
+    }
+
+    /// The general attempt, with all that a compact block does not need folded away. No live block
+    /// changes if it fails, and the general path then finds out why.
+    #[inline(always)]
+    pub(crate) fn allocate_compact(&mut self, layout: Layout, tag: Tag) -> Option<NonNull<u8>> {
+        let size = layout.size();
+        if SMALL_CODE || size.wrapping_sub(1) >= MAX_COMPACT || tag.flags != Flags::NONE {
+            return None;
+        }
+        let (extent, align_mask) = (compact_extent(size), layout.align() - 1);
+        let span = match self.reuse_or_cut(self.deferred.list_for(extent), extent, align_mask) {
+            Some(span) => span,
+            None if align_mask < GRAIN => self.take_plain(extent)?,
+            None => self.take_aligned(extent, align_mask)?,
         };
         Some(self.create(span, Shape::compact(size, tag.any())))
+    }
+
+    #[inline(always)]
+    fn take_plain(&mut self, extent: usize) -> Option<Span> {
+        #[inline(never)]
+        fn take(zone: &mut Zone, extent: usize) -> Option<NonZeroUsize> {
+            zone.take_compact(extent, 0)
+        }
+        // SAFETY: a block of this extent was taken there.
+        take(self, extent).map(|first| unsafe { Span::new(first.get(), extent) })
+    }
+
+    #[inline(always)]
+    fn take_aligned(&mut self, extent: usize, align_mask: usize) -> Option<Span> {
+        #[inline(never)]
+        fn take(zone: &mut Zone, extent: usize, align_mask: usize) -> Option<NonZeroUsize> {
+            zone.take_compact(extent, align_mask)
+        }
+        // SAFETY: a block of this extent was taken there.
+        take(self, extent, align_mask).map(|first| unsafe { Span::new(first.get(), extent) })
+    }
+
+    #[inline(always)]
+    fn take_compact(&mut self, extent: usize, align_mask: usize) -> Option<NonZeroUsize> {
+        let need = Need {
+            shape: Shape::compact(0, Tag::DEFAULT.any()),
+            extent,
+            align_mask,
+        };
+        NonZeroUsize::new(self.find_room(&need).ok()??.first())
     }
 
     #[inline(always)]
     pub(super) fn create(&mut self, span: Span, shape: Shape) -> NonNull<u8> {
         self.figures.add_block(span.extent());
         Used::create(span, shape).pointer()
-    }
-
-    #[inline(never)]
-    fn allocate_slow(&mut self, layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
-        self.pursue(&Job::new(layout, tag))
-    }
-
-    /// Tries a job until it is done or nothing more can be tried.
-    #[inline]
-    pub(super) fn pursue(&mut self, job: &Job) -> Result<NonNull<u8>, Error> {
-        let mut outcome = self.attempt(job);
-        if outcome == Ok(None) {
-            outcome = self.rescue(job);
-        }
-        match outcome {
-            Ok(Some(block)) => Ok(block),
-            Ok(None) => Err(self.refuse(&job.need)),
-            Err(damage) => Err(self.explain(damage).into()),
-        }
-    }
-
-    #[cold]
-    fn rescue(&mut self, job: &Job) -> Checked<Option<NonNull<u8>>> {
-        let cursor = Cursor::by_list();
-        let mut rescue = self.start_rescue(job, &cursor);
-        while self.rescue_slice(job, &mut rescue)? {
-            if let Some(block) = self.attempt(job)? {
-                return Ok(Some(block));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Counts a failure, and says why it happened.
-    #[inline(always)]
-    pub(crate) fn refuse(&mut self, need: &Need) -> Error {
-        self.figures.failed = self.figures.failed.saturating_add(1);
-        if self.figures.free() < need.extent {
-            Error::Full
-        } else {
-            Error::Fragmented
-        }
     }
 
     /// One bounded try at a job. The result is the old block's payload if it was resized in place.
@@ -168,29 +178,33 @@ impl Zone {
         {
             return Ok(Some(old.block.pointer()));
         }
-        let span = match self.deferred_for(need) {
-            Some((list, head)) => {
-                self.deferred.pop(list, head)?;
-                head
-            }
-            None => {
-                if self.deferred_bytes() > self.space.bytes() / PRESSURE {
-                    self.merge_slice()?;
-                }
-                let placed = need.shape.flags().has(Flags::PLACED);
-                let source = if placed {
-                    self.space.placed_fit(need)
-                } else {
-                    self.space.good_fit(need)
-                };
-                let Some(source) = source? else {
-                    return Ok(None);
-                };
-                // SAFETY: the search has just checked it.
-                unsafe { self.take(source, need) }
-            }
+        Ok(self
+            .find_room(need)?
+            .map(|span| self.create(span, need.shape)))
+    }
+
+    /// Takes the span for a request from a deferred list, or from merged free space.
+    #[inline(always)]
+    fn find_room(&mut self, need: &Need) -> Checked<Option<Span>> {
+        if let Some(list) = self
+            .deferred
+            .list_for(need.extent)
+            .filter(|_| need.shape.is_compact())
+            && let Some(head) = self.deferred.head(list)
+            && head.first() & need.align_mask == 0
+        {
+            return self.deferred.pop(list, head).map(|()| Some(head));
+        }
+        if self.deferred_bytes() > self.space.bytes() / PRESSURE || self.mode.has(Mode::DRAINING) {
+            self.merge_slice()?;
+        }
+        let source = if need.shape.flags().has(Flags::PLACED) {
+            self.space.placed_fit(need)
+        } else {
+            self.space.good_fit(need)
         };
-        Ok(Some(self.create(span, need.shape)))
+        // SAFETY: the search has just checked it.
+        Ok(source?.map(|source| unsafe { self.take(source, need) }))
     }
 
     /// Does a job in the region at `start`, which is new and has room for it.
@@ -203,30 +217,12 @@ impl Zone {
             return Ok(None);
         };
         let source = self.space.free_after(site)?;
-        // SAFETY: it has just been checked.
-        let span = job
-            .need
-            .gap_in(source)
-            .map(|_| unsafe { self.take(source, &job.need) });
-        Ok(span.map(|span| self.create(span, job.need.shape)))
-    }
-
-    /// The deferred list that serves a compact block of this extent now.
-    #[inline(always)]
-    pub(super) fn list_for(&self, extent: usize) -> Option<List> {
-        match extent - GRAIN {
-            size @ ..=MAX_SMALL => Some(DeferredLists::small(size)),
-            size => self.deferred.shared(size),
+        if job.need.gap_in(source).is_none() {
+            return Ok(None);
         }
-    }
-
-    #[inline(always)]
-    fn deferred_for(&self, need: &Need) -> Option<(List, Span)> {
-        let list = self
-            .list_for(need.extent)
-            .filter(|_| need.shape.is_compact())?;
-        let head = self.deferred.head(list)?;
-        (head.first() & need.align_mask == 0).then_some((list, head))
+        // SAFETY: it has just been checked.
+        let span = unsafe { self.take(source, &job.need) };
+        Ok(Some(self.create(span, job.need.shape)))
     }
 
     /// Cuts the block for `need` out of `source`, where it fits, and gives back the rest.
@@ -235,59 +231,21 @@ impl Zone {
     /// `source` is the run, or a free block that has just been checked.
     #[inline(always)]
     pub(crate) unsafe fn take(&mut self, source: Span, need: &Need) -> Span {
-        let (gap, block, rest) = need.carve(source);
+        let (gap, block, mut rest) = need.carve(source);
         // SAFETY: the caller's contract.
         unsafe { self.space.claim(source) };
         // More small requests tend to follow, so they get what is left of this block.
-        let small = need.extent <= MAX_SMALL + GRAIN && need.shape.is_compact();
+        let small = need.extent <= MAX_SMALL + OVERHEAD && need.shape.is_compact();
         if small && rest.extent() > GRAIN {
-            self.space.replace_run(rest);
-        } else {
-            self.space.give_back(rest);
+            rest = self.space.swap_run(rest);
         }
+        self.space.give_back(rest);
         if small && !self.mode.has(Mode::OBSERVED) {
             self.space.run.open_window(WINDOW);
         }
-        self.space.give_back(gap);
+        if gap.extent() != 0 {
+            self.space.give_back(gap);
+        }
         block
-    }
-
-    #[inline(always)]
-    pub(crate) fn start_rescue<'a>(&self, job: &Job, cursor: &'a Cursor) -> Rescue<'a> {
-        let merges_left = self.deferred_bytes() / GRAIN;
-        Rescue {
-            merges_left,
-            search: Search::new(job.need.extent, cursor),
-        }
-    }
-
-    /// One bounded slice of the work that may let a failed attempt succeed. Says whether there
-    /// was any left to do.
-    #[inline]
-    pub(crate) fn rescue_slice(&mut self, job: &Job, rescue: &mut Rescue<'_>) -> Checked<bool> {
-        if self.mode.has(Mode::BOUNDED) {
-            return Ok(false);
-        }
-        if rescue.merges_left != 0 && self.merge_slice()? {
-            rescue.merges_left -= 1;
-            return Ok(true);
-        }
-        if self.space.search_slice(&job.need, &mut rescue.search)? {
-            return Ok(true);
-        }
-        // Only a walk finds the strays of 64-bit targets. The patrol's place is kept between
-        // requests, so filling all of them takes one round.
-        let wants_stray = job.need.extent == 2 * GRAIN && job.need.align_mask < GRAIN;
-        if !(self.space.has_strays() && wants_stray) {
-            return Ok(false);
-        }
-        if let Some(Piece::Free(span)) = self.patrol()?
-            && span.extent() == job.need.extent
-            && span.first() != self.space.run.span().first()
-        {
-            // SAFETY: the patrol has just checked it.
-            unsafe { self.space.make_run(span) };
-        }
-        Ok(true)
     }
 }

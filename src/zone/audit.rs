@@ -124,7 +124,7 @@ impl Zone {
     pub(crate) fn is_sound(&self, site: Site, piece: Piece) -> bool {
         match piece {
             Piece::Used(block) => block.is_intact(),
-            Piece::Deferred(block) => block.deferred_link().is_some(),
+            Piece::Deferred(block) => block.span.deferred_link().is_some(),
             Piece::Free(span) => {
                 span.first() == self.space.run.span().first()
                     || self.space.checked_free(site).is_ok()

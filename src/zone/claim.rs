@@ -2,34 +2,51 @@
 
 use core::ptr::NonNull;
 
-use super::Zone;
+use super::{SMALL_CODE, Zone};
 use crate::error::{Checked, Damage, Fault, FaultKind};
-use crate::format::{Flags, GRAIN, Site, Used, is_ready_made, static_block_at};
+use crate::format::{Flags, GRAIN, Site, Used, compact_size, is_ready_made, static_block_at};
+use crate::index::MAX_SMALL;
 use crate::tag::{AnyTag, Tag};
 
 /// What a caller says is a block.
 #[derive(Clone, Copy)]
 pub(crate) struct Claim {
     pub payload: usize,
-    /// From the caller's layout. Without one, the pointer may be anything at all.
-    pub size: Option<usize>,
+    /// From the caller's layout, or `UNSIZED`, which no layout has. Two plain words travel in
+    /// registers.
+    size: usize,
 }
 
 impl Claim {
+    const UNSIZED: usize = usize::MAX;
+
     #[inline(always)]
     pub fn sized(block: NonNull<u8>, size: usize) -> Self {
+        // SAFETY: the size is a layout's, or that of a block.
+        unsafe { core::hint::assert_unchecked(size != Self::UNSIZED) };
         Self {
             payload: block.addr().get(),
-            size: Some(size),
+            size,
         }
     }
 
+    /// Without a size, the pointer may be anything at all.
     #[inline(always)]
     pub fn bare(block: NonNull<u8>) -> Self {
         Self {
             payload: block.addr().get(),
-            size: None,
+            size: Self::UNSIZED,
         }
+    }
+
+    #[inline(always)]
+    fn is_sized(self) -> bool {
+        self.size != Self::UNSIZED
+    }
+
+    #[inline(always)]
+    pub fn allows(self, size: usize) -> bool {
+        self.size == size || !self.is_sized()
     }
 }
 
@@ -40,20 +57,35 @@ pub(crate) struct Live {
     pub block: Used,
 }
 
+impl Live {
+    #[cfg_attr(not(small_code), inline(never))]
+    fn of_any_form(payload: &Site, barred: Flags) -> Option<Self> {
+        let site = payload.start_of_payload()?;
+        let block = site.used_block()?;
+        let is_barred = block.shape.flags().has(barred.with(Flags::HELD));
+        (block.payload() == payload.address() && !is_barred && block.is_intact())
+            .then_some(Self { site, block })
+    }
+}
+
 impl Zone {
     /// The live block that `claim` names, if it has none of the `barred` flags.
-    #[inline]
+    #[cfg_attr(not(small_code), inline(always))]
     pub(crate) fn live(&self, claim: Claim, barred: Flags) -> Checked<Live> {
-        let find = || {
-            let site = self.space.regions.site(claim.payload)?.start_of_payload()?;
-            let block = site.used_block()?;
-            let sound = block.payload() == claim.payload
-                && claim.size.is_none_or(|size| size == block.shape.size())
-                && !block.shape.flags().has(barred.with(Flags::HELD))
-                && block.is_intact();
-            sound.then_some(Live { site, block })
+        let site = self
+            .space
+            .regions
+            .site(claim.payload)
+            .ok_or(Damage::CLAIM)?;
+        let live = match site.intact_compact().filter(|_| !SMALL_CODE) {
+            Some(block) => Live { site, block },
+            None => Live::of_any_form(&site, barred).ok_or(Damage::CLAIM)?,
         };
-        find().ok_or(Damage::CLAIM)
+        if claim.allows(live.block.shape.size()) {
+            Ok(live)
+        } else {
+            Err(Damage::CLAIM)
+        }
     }
 
     /// The tag and placement of the live block that `claim` names.
@@ -72,33 +104,33 @@ impl Zone {
         Damage::at(site.map_or(payload.addr().get(), Site::address))
     }
 
-    /// The block that `claim` names, if it is small enough to defer, intact, and may be deferred.
+    /// The block that `claim` names, if it is small and intact, and the gate admits it.
     ///
     /// # Safety
     /// A claim with a size is of a block of this zone, or a static one.
     #[inline(always)]
-    pub(super) unsafe fn deferrable(&self, claim: Claim, max_size: usize) -> Option<Used> {
-        let size = match claim.size {
-            Some(size) => size,
-            None => {
-                let site = self.space.regions.home().site(claim.payload)?;
-                site.compact_size()
-                    .filter(|size| size + GRAIN <= site.room_after())?
-            }
-        };
-        let in_range = claim.payload.wrapping_sub(self.deferrable_first) < self.deferrable_len;
-        if size.wrapping_sub(1) >= max_size || !in_range {
+    pub(super) unsafe fn small_block(&self, claim: Claim) -> Option<Used> {
+        let Claim { payload, mut size } = claim;
+        if !self.deferred.admits(payload) {
             return None;
         }
-        // SAFETY: the caller's contract, or else the header and its extent are in the region.
-        unsafe { Used::intact_compact(claim.payload, size) }
+        // SAFETY: the gate leaves room for a header before and a small block after. The payload
+        // is aligned by the caller's contract, or is checked.
+        unsafe {
+            if !claim.is_sized() {
+                size = payload
+                    .is_multiple_of(GRAIN)
+                    .then(|| compact_size(payload))??;
+            }
+            (size.wrapping_sub(1) < MAX_SMALL).then(|| Used::intact_compact(payload, size))?
+        }
     }
 
     /// After `claim` has led to `damage`: the size and tag of the static block that it names, or
     /// else the fault.
     ///
     /// # Safety
-    /// As for [`Zone::deferrable`].
+    /// As for [`Zone::small_block`].
     #[cold]
     #[inline(never)]
     pub(crate) unsafe fn excuse(
@@ -113,7 +145,7 @@ impl Zone {
         let site = self.space.regions.site(payload);
         let limit = if let Some(site) = site {
             Some(payload + site.room_after())
-        } else if claim.size.is_some() || is_ready_made(payload) {
+        } else if claim.is_sized() || is_ready_made(payload) {
             Some(usize::MAX)
         } else {
             let inside = self.statics.start + GRAIN <= payload && payload < self.statics.end;
@@ -122,7 +154,7 @@ impl Zone {
         // SAFETY: up to `limit` is a region, the static range, or a block by the contract.
         let found = limit.and_then(|limit| unsafe { static_block_at(payload, limit) });
         if let Some((size, tag)) = found {
-            if claim.size.is_none_or(|claimed| claimed == size) {
+            if claim.allows(size) {
                 return Ok((size, tag));
             }
             return Err(Fault {
@@ -171,7 +203,7 @@ impl Zone {
             if let (None, Some(claim)) = (kind, claim) {
                 fault.kind = if shape.flags().has(Flags::HELD) {
                     FaultKind::DoubleFree
-                } else if claim.size.is_some_and(|size| size != shape.size()) {
+                } else if !claim.allows(shape.size()) {
                     FaultKind::WrongSize
                 } else {
                     FaultKind::Misuse

@@ -36,15 +36,19 @@ impl Stats {
     }
 }
 
+const UNIT: usize = if usize::BITS > 32 { 1 } else { 2 };
+
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
 pub(super) struct Figures {
-    /// How far `used` is below the peak. Keeping this makes the peak one branch.
+    /// How far `used` is below the peak, which makes the peak one branch on a sign. Both count
+    /// `UNIT`s, so that the sign is free.
     headroom: usize,
     peak: usize,
     /// These two wrap. Their difference is the live blocks, and every change to a live block
     /// shows in one of them, which tells a sliced audit whether its sums can be compared.
     created: usize,
-    ended: usize,
+    pub ended: usize,
     pub capacity: usize,
     pub failed: usize,
 }
@@ -62,10 +66,9 @@ impl Figures {
     #[inline(always)]
     pub fn add_block(&mut self, extent: usize) {
         self.created = self.created.wrapping_add(1);
-        if self.headroom >= extent {
-            self.headroom -= extent;
-        } else {
-            self.peak = self.peak.wrapping_add(extent - self.headroom);
+        self.headroom = self.headroom.wrapping_sub(extent / UNIT);
+        if self.headroom.cast_signed() < 0 {
+            self.peak = self.peak.wrapping_sub(self.headroom);
             self.headroom = 0;
         }
     }
@@ -73,12 +76,12 @@ impl Figures {
     #[inline(always)]
     pub fn remove_block(&mut self, extent: usize) {
         self.ended = self.ended.wrapping_add(1);
-        self.headroom = self.headroom.wrapping_add(extent);
+        self.headroom = self.headroom.wrapping_add(extent / UNIT);
     }
 
     #[inline(always)]
     pub fn used(&self) -> usize {
-        self.peak.wrapping_sub(self.headroom)
+        self.peak.wrapping_sub(self.headroom).wrapping_mul(UNIT)
     }
 
     #[inline(always)]
@@ -120,7 +123,7 @@ impl Zone {
             capacity: figures.capacity,
             used: figures.used(),
             free: figures.free(),
-            peak: figures.peak,
+            peak: figures.peak.wrapping_mul(UNIT),
             live_blocks: figures.created.wrapping_sub(figures.ended),
             failed_requests: figures.failed,
         }

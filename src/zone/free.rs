@@ -1,15 +1,19 @@
 //! Freeing: deferring a block, and merging it with its neighbours.
 
 use core::alloc::Layout;
+use core::hint::cold_path;
 use core::ptr::NonNull;
 
-use super::{Claim, Live, Slices, Zone};
+use super::{Claim, Live, Mode, Slices, Zone};
 use crate::error::{Checked, Damage, Fault};
 use crate::format::{Flags, GRAIN, Site, Span};
-use crate::index::{DeferredLists, List, MAX_DEFERRED, MAX_SMALL};
+use crate::index::List;
 
 /// How many deferred blocks are merged in one slice.
 const MERGE_SLICE: usize = 4;
+/// A block that finds its shared list taken evicts one of that list's blocks once in this many
+/// frees. So a size that is no longer used gives way, and sizes at random cost little.
+const EVICTION_PERIOD: usize = 8;
 
 impl Zone {
     /// Frees a block, in constant time. A static block is left alone.
@@ -43,74 +47,81 @@ impl Zone {
     }
 
     /// # Safety
-    /// As for [`Zone::free_fast`].
+    /// As for [`Zone::free_small`].
     #[inline(always)]
-    pub(super) unsafe fn free_claim(&mut self, claim: Claim) -> Result<(), Fault> {
+    unsafe fn free_claim(&mut self, claim: Claim) -> Result<(), Fault> {
         // SAFETY: the caller's contract.
         unsafe {
-            if self.free_fast(claim) {
-                Ok(())
-            } else {
-                self.free_slow(claim.payload, claim.size)
+            if self.free_small(claim) {
+                return Ok(());
             }
+            cold_path();
+            self.free_slow(claim)
         }
     }
 
-    /// Defers the block, and says whether it did. It changes nothing if it cannot.
+    /// The fast path, which defers a small block. It changes nothing if it fails.
     ///
     /// # Safety
     /// As for [`Zone::deallocate`], or for [`Zone::free`] if the claim has no size.
     #[inline(always)]
-    pub(crate) unsafe fn free_fast(&mut self, claim: Claim) -> bool {
+    pub(crate) unsafe fn free_small(&mut self, claim: Claim) -> bool {
         // SAFETY: the caller's contract.
-        let Some(block) = (unsafe { self.deferrable(claim, MAX_DEFERRED) }) else {
+        let Some(block) = (unsafe { self.small_block(claim) }) else {
             return false;
         };
-        let (size, extent) = (block.shape.size(), block.span.extent());
-        let list = if size <= MAX_SMALL {
-            DeferredLists::small(size)
-        } else {
-            self.deferred.ask_for_shared(extent)
-        };
-        if list.extent() != extent {
-            return false;
-        }
-        self.deferred.push(list, block);
-        self.figures.remove_block(extent);
+        self.defer(List::small(block.span.extent()), block.span);
         true
     }
 
-    /// # Safety
-    /// As for [`Zone::free_fast`].
-    #[inline(never)]
-    pub(super) unsafe fn free_slow(
-        &mut self,
-        payload: usize,
-        size: Option<usize>,
-    ) -> Result<(), Fault> {
-        let claim = Claim { payload, size };
-        match self
-            .live(claim, Flags::OWNED)
-            .and_then(|live| self.release(&live))
-        {
-            Ok(_) => Ok(()),
-            // SAFETY: the caller's contract.
-            Err(damage) => unsafe { self.excuse(claim, damage) }.map(drop),
-        }
-    }
-
-    /// Frees a live block and merges it at once. Returns the free block that it is now part of.
     #[inline(always)]
-    pub(crate) fn release(&mut self, live: &Live) -> Checked<Span> {
-        let whole = self.merge(live.site, live.block.span, live.block.payload())?;
-        self.figures.remove_block(live.block.span.extent());
-        Ok(whole)
+    pub(super) fn defer(&mut self, list: List, block: Span) {
+        self.deferred.push(list, block);
+        self.figures.remove_block(block.extent());
     }
 
-    /// Turns the block `span`, which starts at `site`, into merged free space.
-    #[inline]
-    fn merge(&mut self, site: Site, span: Span, payload: usize) -> Checked<Span> {
-        let before = self.space.free_before(site)?;
+    /// # Safety
+    /// As for [`Zone::free_small`].
+    #[inline(never)]
+    pub(super) unsafe fn free_slow(&mut self, claim: Claim) -> Result<(), Fault> {
+        // SAFETY: the caller's contract.
+        self.free_any(claim)
+            .or_else(|damage| unsafe { self.excuse(claim, damage) }.map(drop))
+    }
+
+    /// Defers or merges any block that has no owner variable.
+    #[inline(always)]
+    pub(crate) fn free_any(&mut self, claim: Claim) -> Checked<()> {
+        let live = self.live(claim, Flags::OWNED)?;
+        let span = live.block.span;
+        if self.mode == Mode::DEFAULT && live.block.shape.is_compact() {
+            if let Some(list) = self.deferred.list_to_join(span) {
+                self.defer(list, span);
+                return Ok(());
+            }
+            if self.figures.ended.is_multiple_of(EVICTION_PERIOD)
+                && let Some((list, head)) = self.deferred.rival_of(span.extent())
+            {
+                self.merge_head(list, head)?;
+            }
+        }
+        self.release(&live).map(drop)
+    }
+
+    /// Frees a live block and merges it at once. Returns the end of the free block that it joins.
+    #[inline(always)]
+    pub(crate) fn release(&mut self, live: &Live) -> Checked<usize> {
+        let end = self.merge(&live.site, live.block.span.extent(), live.block.payload())?;
+        self.figures.remove_block(live.block.span.extent());
+        Ok(end)
+    }
+
+    /// Turns the checked block at `site` into merged free space, and returns where that ends.
+    #[inline(never)]
+    fn merge(&mut self, site: &Site, extent: usize, payload: usize) -> Checked<usize> {
+        // SAFETY: the callers have checked that a block of this extent is there.
+        let span = unsafe { Span::new(site.address(), extent) };
+        let before = self.space.free_before(*site)?;
         let after = self.space.free_after(site.end_of(span))?;
         span.spoil_used(payload);
         // SAFETY: both have just been checked.
@@ -120,26 +131,24 @@ impl Zone {
         }
         let whole = before.join(span).join(after);
         self.space.cursors.sweep(whole);
-        self.space.give_back(whole);
         if whole.extent() == site.bounds().span().extent() {
             self.has_emptied_region = true;
         }
-        Ok(whole)
+        self.space.give_back(whole);
+        Ok(whole.end())
     }
 
     /// Merges the first block of a deferred list.
-    #[inline]
+    #[inline(never)]
     pub(super) fn merge_head(&mut self, list: List, head: Span) -> Checked<()> {
         let damaged = Damage::at(head.first());
         let site = self.space.regions.site(head.first()).ok_or(damaged)?;
-        let link = site
-            .used_block()
-            .filter(|block| block.span.extent() == head.extent());
-        let link = link
-            .and_then(|block| block.deferred_link())
+        let link = head
+            .deferred_link()
+            .filter(|_| head.has_deferred_ends())
             .ok_or(damaged)?;
-        self.merge(site, head, head.first())?;
-        self.deferred.set_head(list, link);
+        self.merge(&site, head.extent(), head.first())?;
+        self.deferred.replace_head(list, link);
         Ok(())
     }
 
@@ -153,6 +162,9 @@ impl Zone {
             };
             self.merge_head(list, head)?;
             merged += 1;
+        }
+        if self.mode.has(Mode::DRAINING) && merged < MERGE_SLICE {
+            self.set_mode(Mode::DRAINING, false);
         }
         Ok(merged != 0)
     }

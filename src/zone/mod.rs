@@ -6,6 +6,7 @@ mod claim;
 mod figures;
 mod free;
 mod relocate;
+mod rescue;
 mod resize;
 mod tagged;
 mod walk;
@@ -31,6 +32,9 @@ use crate::format::Region;
 use crate::index::{DeferredLists, Space};
 use figures::Figures;
 
+/// When building for size, the paths that only repeat the general one faster are left out.
+const SMALL_CODE: bool = cfg!(small_code);
+
 /// A heap of tagged, guarded blocks, in any number of regions.
 ///
 /// It has no lock and no atomics, and may be moved. [`LockedZone`](crate::LockedZone) and
@@ -39,7 +43,7 @@ use figures::Figures;
 /// ```text
 ///                      allocate                              free
 ///                         |                                    |
-///   1. deferred lists     freed blocks of the exact size  <----+ up to 2,040 bytes
+///   1. deferred lists     freed blocks of the exact size  <----+ up to 8 KiB
 ///                         |                                    |
 ///   2. the run            cut from one free block         <----+ merged with
 ///                         |                                    | free neighbours
@@ -71,16 +75,12 @@ use figures::Figures;
 #[repr(C)]
 pub struct Zone {
     figures: Figures,
-    /// The addresses whose blocks may be deferred: all from the lowest region to the highest, or
-    /// none. One comparison both applies the setting and keeps wild pointers from being read.
-    deferrable_first: usize,
-    deferrable_len: usize,
     pub(crate) mode: Mode,
     /// Set when a region becomes wholly free, for a zone that has borrowed some.
     pub(crate) has_emptied_region: bool,
     drain_hint: u8,
-    pub(crate) space: Space,
     deferred: DeferredLists,
+    pub(crate) space: Space,
     /// Where calls that have only a pointer look for static blocks.
     statics: Range<usize>,
 }
@@ -118,6 +118,8 @@ impl Mode {
     pub const BORROWING: Self = Self(2);
     /// No fast path at all, since each call must be seen.
     pub const OBSERVED: Self = Self(4);
+    /// No deferral until the lists are empty, so that their gate can move to a new region.
+    const DRAINING: Self = Self(if usize::BITS > 32 { 8 } else { 0 });
     const DEFAULT: Self = Self(0);
 
     #[inline(always)]
@@ -131,8 +133,6 @@ impl Zone {
     pub const fn empty() -> Self {
         Self {
             figures: Figures::ZERO,
-            deferrable_first: 0,
-            deferrable_len: 0,
             mode: Mode::DEFAULT,
             has_emptied_region: false,
             drain_hint: 0,
@@ -179,9 +179,7 @@ impl Zone {
             Err(damage) => return Err(RegionError::Fault(self.explain(damage))),
         }
         self.figures.capacity += region.bounds.span().extent();
-        if self.mode == Mode::DEFAULT {
-            self.widen_deferrable(region);
-        }
+        self.update_gate();
         Ok(region.bounds.span().extent())
     }
 
@@ -194,13 +192,12 @@ impl Zone {
         Ok(removed)
     }
 
-    fn widen_deferrable(&mut self, region: Region) {
-        let (mut first, mut end) = (region.bounds.span().first(), region.end());
-        if self.deferrable_len != 0 {
-            first = first.min(self.deferrable_first);
-            end = end.max(self.deferrable_first + self.deferrable_len);
+    fn update_gate(&mut self) {
+        self.deferred.close_gate();
+        let (home, is_empty) = (self.space.regions.home(), self.deferred_bytes() == 0);
+        if self.mode == Mode::DEFAULT && !self.deferred.open_gate(home, is_empty) {
+            self.mode = Mode::DRAINING;
         }
-        (self.deferrable_first, self.deferrable_len) = (first, end - first);
     }
 
     /// Turns deferred merging on, as it is by default, or off.
@@ -225,19 +222,7 @@ impl Zone {
             self.mode.0 & !reason.0
         });
         self.space.run.open_window(0);
-        self.deferrable_len = 0;
-        if self.mode == Mode::DEFAULT {
-            let lowest = self.space.regions.first_from(0).unwrap_or(None);
-            let highest = self
-                .space
-                .regions
-                .around(usize::MAX)
-                .map_or(None, |(below, _)| below);
-            lowest
-                .into_iter()
-                .chain(highest)
-                .for_each(|region| self.widen_deferrable(region));
-        }
+        self.update_gate();
     }
 
     /// Says where the program's own [static blocks](crate::StaticBlock) are, so that calls that

@@ -1,14 +1,16 @@
 //! Reallocation. It is split around the copy, which a locked zone makes with its lock released.
 
 use core::alloc::Layout;
+use core::hint::cold_path;
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
 use super::allocate::capped;
-use super::{Claim, Job, Live, Zone};
+use super::{Claim, Job, Live, SMALL_CODE, Zone};
 use crate::error::{Checked, Error, Fault};
-use crate::format::{Flags, Shape, Span, Used, compact_extent};
-use crate::index::{DeferredLists, List, MAX_SMALL, Need};
+use crate::format::{Flags, GRAIN, MAX_COMPACT, Shape, Span, Used, compact_extent};
+use crate::index::{List, MAX_SMALL, Need};
+use crate::tag::Tag;
 
 impl Zone {
     /// Changes a block's size, and keeps its alignment, its tag and its contents.
@@ -31,7 +33,7 @@ impl Zone {
         new_size: usize,
     ) -> Result<NonNull<u8>, Error> {
         // SAFETY: the caller's contract.
-        unsafe { self.resize_claim(block, Some(layout.size()), new_size, layout.align()) }
+        unsafe { self.resize_claim(Claim::sized(block, layout.size()), new_size, layout.align()) }
     }
 
     /// [Reallocates](Zone::reallocate) a block by its pointer alone, to any size and alignment.
@@ -44,135 +46,151 @@ impl Zone {
     #[inline(always)]
     pub unsafe fn resize(&mut self, block: NonNull<u8>, new: Layout) -> Result<NonNull<u8>, Error> {
         // SAFETY: the caller's contract.
-        unsafe { self.resize_claim(block, None, new.size(), new.align()) }
+        unsafe { self.resize_claim(Claim::bare(block), new.size(), new.align()) }
     }
 
+    /// # Safety
+    /// As for [`Zone::free_small`], if this succeeds.
     #[inline(always)]
     unsafe fn resize_claim(
         &mut self,
-        block: NonNull<u8>,
-        size: Option<usize>,
+        claim: Claim,
         new_size: usize,
         align: usize,
     ) -> Result<NonNull<u8>, Error> {
-        let claim = Claim {
-            payload: block.addr().get(),
-            size,
-        };
-        // SAFETY: the contract of the two callers.
-        let Some((old, new)) = (unsafe { self.resize_fast(claim, new_size, align) }) else {
+        // SAFETY: the caller's contract.
+        let Some((old, new)) = (unsafe { self.resize_small(claim, new_size, align) }) else {
+            cold_path();
             // SAFETY: as above.
-            return unsafe { self.resize_slow(claim.payload, size, new_size, align) };
+            return unsafe { self.resize_slow(claim, new_size, align) };
         };
         if new.addr().get() != claim.payload {
             // SAFETY: the new block is larger, and is another block.
-            unsafe { copy_payload(claim.payload, new, old.shape.size()) };
-            self.deferred
-                .push(DeferredLists::small(old.shape.size()), old);
-            self.figures.remove_block(old.span.extent());
+            unsafe { copy_grains(claim.payload, new, old.shape.size()) };
+            self.defer(List::small(old.span.extent()), old.span);
         }
         Ok(new)
     }
 
-    /// Resizes a small block within its extent, or allocates a larger one for it by the fast path.
-    /// Returns the old block and the new payload. It changes nothing if it cannot.
+    /// The fast path: resizes a small block within its extent, or allocates a larger small one for
+    /// it. Returns the old block and the new payload. It changes nothing if it fails.
     ///
     /// # Safety
-    /// As for [`Zone::free_fast`].
+    /// As for [`Zone::free_small`].
     #[inline(always)]
-    pub(crate) unsafe fn resize_fast(
+    pub(crate) unsafe fn resize_small(
         &mut self,
         claim: Claim,
         new_size: usize,
         align: usize,
     ) -> Option<(Used, NonNull<u8>)> {
-        // SAFETY: the caller's contract.
-        let old = unsafe { self.deferrable(claim, MAX_SMALL) }?;
-        if new_size.wrapping_sub(1) >= MAX_SMALL {
+        if SMALL_CODE || new_size.wrapping_sub(1) >= MAX_SMALL {
             return None;
         }
-        let shape = Shape::compact(new_size, old.shape.tag());
-        let list = DeferredLists::small(new_size);
-        let aligned = |first: usize| first & (align - 1) == 0;
-        if list.extent() <= old.span.extent() {
-            let fits = list.extent() == old.span.extent() && aligned(claim.payload);
+        // SAFETY: the caller's contract.
+        let old = unsafe { self.small_block(claim) }?;
+        let (shape, extent) = (
+            Shape::compact(new_size, old.shape.tag()),
+            compact_extent(new_size),
+        );
+        if extent <= old.span.extent() {
+            let fits = extent == old.span.extent() && claim.payload & (align - 1) == 0;
             return fits.then(|| (old, Used::create(old.span, shape).pointer()));
         }
         // Growing in place while blocks of the new size wait would leave those to pile up.
-        let span = match self.deferred.head(list) {
-            Some(head) if head.first() != old.span.end() && aligned(head.first()) => {
-                self.deferred.pop(list, head).ok()?;
-                head
-            }
-            _ => {
-                let window = self.space.run.window();
-                let may_grow = old.span.end() == window.first() || self.may_grow_into(old);
-                if may_grow
-                    || window.extent() < compact_extent(new_size)
-                    || !aligned(window.first())
-                {
-                    return None;
-                }
-                self.space.run.cut(list.extent())
-            }
+        let list = List::small(extent);
+        let may_grow = match self.deferred.head(list) {
+            Some(waiting) => waiting.first() == old.span.end(),
+            None => self.may_grow(old.span),
         };
+        if may_grow {
+            return None;
+        }
+        let span = self.reuse_or_cut(Some(list), extent, align - 1)?;
         Some((old, self.create(span, shape)))
     }
 
-    /// Whether the block after `old` seems free, or is deferred and could be taken off its list.
+    /// Whether what follows `block` seems free, or is deferred and could be taken off its list.
     #[inline(always)]
-    fn may_grow_into(&self, old: Used) -> bool {
-        match old.span.next_compact_extent() {
-            Some(extent) => self.deferred_head_at(old.span.end(), extent).is_some(),
-            None => true,
-        }
+    fn may_grow(&self, block: Span) -> bool {
+        block.end() == self.space.run.span().first()
+            || block.next_compact_extent().is_none()
+            || self.deferred_after(block).is_some()
     }
 
+    /// The block after `block`, if it is the first of a deferred list.
     #[inline(always)]
-    fn deferred_head_at(&self, first: usize, extent: usize) -> Option<(List, Span)> {
-        let list = self.list_for(extent)?;
+    fn deferred_after(&self, block: Span) -> Option<(List, Span)> {
+        let list = self.deferred.list_for(block.next_compact_extent()?)?;
         self.deferred
             .head(list)
-            .filter(|head| head.first() == first)
+            .filter(|head| head.first() == block.end())
             .map(|head| (list, head))
     }
 
     /// # Safety
-    /// As for [`Zone::free_fast`].
+    /// As for [`Zone::free_small`], if this succeeds.
     #[inline(never)]
     unsafe fn resize_slow(
         &mut self,
-        payload: usize,
-        size: Option<usize>,
+        claim: Claim,
         new_size: usize,
         align: usize,
     ) -> Result<NonNull<u8>, Error> {
-        let claim = Claim { payload, size };
-        // SAFETY: the caller's contract.
-        let (job, keep) = unsafe { self.plan_resize(claim, new_size, align) }?;
-        let new = self.pursue(&job)?;
-        if new.addr().get() != payload {
+        let (new, keep) = match self.resize_compact(claim, new_size, align) {
+            Some(placed) => placed,
+            None => {
+                // SAFETY: the caller's contract.
+                let (job, keep) = unsafe { self.plan_resize(claim, new_size, align) }?;
+                (self.pursue(&job)?, keep)
+            }
+        };
+        if new.addr().get() != claim.payload {
             // SAFETY: both blocks have `keep` bytes, and the caller gives up the old one. If that
             // cannot be freed, the new one has not been handed out.
             unsafe {
-                copy_payload(payload, new, keep);
-                let mut fault = None;
-                for claim in [claim, Claim::sized(new, new_size)] {
-                    match self.free_claim(claim) {
-                        Ok(()) => break,
-                        Err(found) => fault = fault.or(Some(found)),
-                    }
+                copy_payload(claim.payload, new, keep);
+                if SMALL_CODE || !self.free_small(claim) {
+                    self.free_slow(claim)
+                        .inspect_err(|_| _ = self.free_slow(Claim::bare(new)))?;
                 }
-                fault.map_or(Ok(()), Err)?;
             }
         }
         Ok(new)
     }
 
+    /// The general attempt, with all that compact blocks do not need folded away. Returns the new
+    /// payload, and how many bytes a move must keep. No live block changes if it fails.
+    #[inline(always)]
+    pub(crate) fn resize_compact(
+        &mut self,
+        claim: Claim,
+        new_size: usize,
+        align: usize,
+    ) -> Option<(NonNull<u8>, usize)> {
+        if SMALL_CODE || new_size.wrapping_sub(1) >= MAX_COMPACT {
+            return None;
+        }
+        let site = self.space.regions.site(claim.payload)?;
+        let block = site
+            .intact_compact()
+            .filter(|block| claim.allows(block.shape.size()))?;
+        let need = Need::new(Shape::compact(new_size, block.shape.tag()), align);
+        let may_stay = need.extent <= block.span.extent() || self.may_grow(block.span);
+        if may_stay && self.resize_in_place(&Live { site, block }, &need).ok()? {
+            return Some((block.pointer(), 0));
+        }
+        let layout = Layout::from_size_align(new_size, align).ok()?;
+        Some((
+            self.allocate_compact(layout, Tag::reserved(block.shape.tag()))?,
+            block.shape.size().min(new_size),
+        ))
+    }
+
     /// The job that resizes a block, and how many bytes a move must keep.
     ///
     /// # Safety
-    /// As for [`Zone::free_fast`].
+    /// As for [`Zone::free_small`].
     #[inline(always)]
     pub(crate) unsafe fn plan_resize(
         &self,
@@ -202,7 +220,7 @@ impl Zone {
     }
 
     /// Gives `old` the shape that `need` has, where it is, and says whether it could.
-    #[inline]
+    #[inline(always)]
     pub(super) fn resize_in_place(&mut self, old: &Live, need: &Need) -> Checked<bool> {
         let Live { site, block } = *old;
         if need.shape.prefix() != block.shape.prefix() || block.payload() & need.align_mask != 0 {
@@ -210,8 +228,7 @@ impl Zone {
         }
         let next = site.end_of(block.span);
         if need.extent > block.span.extent()
-            && let Some(extent) = block.span.next_compact_extent()
-            && let Some((list, head)) = self.deferred_head_at(next.address(), extent)
+            && let Some((list, head)) = self.deferred_after(block.span)
         {
             self.merge_head(list, head)?;
         }
@@ -246,4 +263,23 @@ pub(crate) unsafe fn copy_payload(from: usize, to: NonNull<u8>, bytes: usize) {
     let from = core::ptr::with_exposed_provenance::<MaybeUninit<u8>>(from);
     // SAFETY: the caller's contract.
     unsafe { from.copy_to_nonoverlapping(to.as_ptr().cast(), bytes) };
+}
+
+/// The same, for a few bytes and their slack. A loop beats a call here, and being volatile keeps
+/// the compiler from turning it into one.
+///
+/// # Safety
+/// As for [`copy_payload`]; and the new size has more grains than `bytes`, which is not zero.
+#[inline(always)]
+unsafe fn copy_grains(from: usize, to: NonNull<u8>, bytes: usize) {
+    let mut offset = 0;
+    loop {
+        let grain = core::ptr::with_exposed_provenance::<MaybeUninit<u64>>(from + offset);
+        // SAFETY: the caller's contract, and payloads are whole aligned grains.
+        unsafe { to.add(offset).cast().write(grain.read_volatile()) };
+        offset += GRAIN;
+        if offset >= bytes {
+            break;
+        }
+    }
 }

@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 
 use super::{Claim, Live, Zone};
 use crate::error::{Checked, Damage, Fault, FaultKind};
-use crate::format::{Flags, Used};
+use crate::format::{Flags, Site, Used};
 use crate::tag::Tag;
 
 /// Whether freeing `tags` frees this block. Handles, scopes and the crate's own blocks stay.
@@ -28,8 +28,7 @@ impl Zone {
     #[inline(always)]
     pub unsafe fn retag(&mut self, block: NonNull<u8>, tag: Tag) -> Result<(), Fault> {
         let site = self.space.regions.home().site(block.addr().get());
-        if let Some(found) = site.and_then(|site| site.compact_size().and(site.used_block()))
-            && found.is_intact()
+        if let Some(found) = site.and_then(Site::intact_compact)
             && !found.shape.tag().is_managed()
         {
             found.retag(tag.any());
@@ -64,7 +63,7 @@ impl Zone {
             while let Some(found) = self.next_chosen(&mut at, |block| goes_with(&tags, block))? {
                 if let Some(live) = found {
                     // The merge may have swallowed the block that came next.
-                    at = self.release(&live)?.end();
+                    at = self.release(&live)?;
                     freed += 1;
                 }
             }
