@@ -4,7 +4,7 @@
 //! word after the links and in the word before the tail.
 
 use super::word::Word;
-use super::{GRAIN, OVERHEAD, Site, Span, USIZE, load, store};
+use super::{GRAIN, HEADER, OVERHEAD, Site, Span, USIZE, load, store};
 
 /// The least extent with room for both links.
 pub(crate) const MIN_LINKED: usize = 2 * USIZE + OVERHEAD;
@@ -37,6 +37,19 @@ impl Link {
     pub unsafe fn set(self, first: usize, value: usize) {
         // SAFETY: the caller's contract.
         unsafe { store(first + self as usize * USIZE, value) }
+    }
+}
+
+/// The extent in a free block's header, unchecked, or the most there can be if it is huge.
+///
+/// # Safety
+/// A block starts at `first`.
+#[inline(always)]
+pub(crate) unsafe fn stated_free_extent(first: usize) -> usize {
+    // SAFETY: the caller's contract.
+    match unsafe { load::<Word>(first - HEADER) }.free_extent() {
+        0 if WIDE => usize::MAX,
+        extent => extent,
     }
 }
 

@@ -37,7 +37,7 @@ mod word;
 #[cfg(feature = "diagnostics")]
 pub(crate) use extended::RecordWords;
 pub(crate) use extended::{Flags, OwnerField};
-pub(crate) use free::{Link, MIN_LINKED};
+pub(crate) use free::{Link, MIN_LINKED, stated_free_extent};
 pub(crate) use region::Region;
 pub(crate) use span::{Bounds, Site, Span};
 pub use statics::{DIGITS, EMPTY_STRING, StaticBlock, ZERO_SIZE};

@@ -34,6 +34,15 @@ fn marked_class(link: usize) -> Option<usize> {
     (link & 1 != 0).then_some(link >> 1)
 }
 
+/// Whether there is a free block at `from` whose `link` leads to `site`.
+#[cfg_attr(not(small_code), inline(always))]
+fn points_back(regions: &Regions, site: Site, from: usize, link: Link) -> bool {
+    match regions.site_near(site, from) {
+        Some(other) => other.links_to(link, site.address()),
+        None => false,
+    }
+}
+
 impl Bins {
     pub const EMPTY: Self = Self {
         heads: [0; _],
@@ -64,11 +73,17 @@ impl Bins {
         self.strays.iter().any(|&count| count != 0)
     }
 
+    /// Makes `span` a free block that is on no list, which is all that a sliver needs.
+    #[inline(always)]
+    pub fn insert_sliver(&mut self, span: Span) {
+        self.bytes += span.extent();
+        span.mark_free();
+    }
+
     /// Makes `span` a free block. It is not empty, and its neighbours are not free.
     #[cfg_attr(not(small_code), inline(always))]
     pub fn insert(&mut self, span: Span) {
-        self.bytes += span.extent();
-        span.mark_free();
+        self.insert_sliver(span);
         if span.extent() == OVERHEAD {
             return;
         }
@@ -154,16 +169,11 @@ impl Bins {
         let first = site.address();
         // SAFETY: the block has room for links.
         let (previous, next) = unsafe { (Link::Previous.get(first), Link::Next.get(first)) };
-        let points_back = |from: usize, link: Link| {
-            regions
-                .site_near(site, from)
-                .is_some_and(|other| other.links_to(link, first))
-        };
         let sound_before = match marked_class(previous) {
             Some(class) => self.heads.get(class) == Some(&first),
-            None => points_back(previous, Link::Next),
+            None => points_back(regions, site, previous, Link::Next),
         };
-        sound_before && (next == Link::END || points_back(next, Link::Previous))
+        sound_before && (next == Link::END || points_back(regions, site, next, Link::Previous))
     }
 
     /// The block after `span` on its list, or zero. The links of `span` are sound.

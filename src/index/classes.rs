@@ -18,7 +18,7 @@ const COUNTS_BITS: bool = !cfg!(any(
 ));
 
 /// The class of a free block. `extent` is at least 16.
-#[inline]
+#[cfg_attr(not(small_code), inline(always))]
 pub(super) fn class_of(extent: usize) -> usize {
     if extent < 64 {
         return extent / GRAIN - 2;

@@ -5,9 +5,10 @@ use crate::format::{Bounds, GRAIN, OVERHEAD, Span};
 
 /// Each size up to this has a list of its own.
 pub(crate) const MAX_SMALL: usize = 256;
-/// Larger blocks, up to this extent, share a few lists, each serving one extent at a time.
+/// Larger sizes, up to this, share a few lists, each serving one extent at a time.
 /// Programs use few such sizes, but use them often.
-const MAX_SHARED_EXTENT: usize = 8192 + OVERHEAD;
+const MAX_DEFERRED: usize = 8192;
+const MAX_SHARED_EXTENT: usize = MAX_DEFERRED + OVERHEAD;
 const SMALL_LISTS: usize = MAX_SMALL / GRAIN;
 const SHARED_LISTS: usize = if WIDE { 64 } else { 16 };
 const LISTS: usize = SMALL_LISTS + SHARED_LISTS;
@@ -117,37 +118,40 @@ impl DeferredLists {
             return Some(List::small(extent));
         }
         let slot = slot_of(extent);
-        let serves = |slot: usize| usize::from(self.extents[slot]) == extent;
-        let slot = if serves(slot) { slot } else { slot ^ 1 };
-        serves(slot).then_some(List::shared(slot, extent))
-    }
-
-    /// The list for a compact block that is being freed, after turning an empty one over to it if
-    /// need be.
-    #[inline(always)]
-    pub fn list_to_join(&mut self, block: Span) -> Option<List> {
-        let extent = block.extent();
-        if self.target_of(self.link_to(block.first())) != block.first()
-            || extent > MAX_SHARED_EXTENT
-        {
-            return None;
+        if usize::from(self.extents[slot]) == extent {
+            return Some(List::shared(slot, extent));
         }
-        self.list_for(extent).or_else(|| {
-            let slot = slot_of(extent);
-            let slot = [slot, slot ^ 1]
-                .into_iter()
-                .find(|slot| self.heads[SMALL_LISTS + slot] == 0)?;
-            self.extents[slot] = extent as u16;
-            Some(List::shared(slot, extent))
-        })
+        (usize::from(self.extents[slot ^ 1]) == extent).then_some(List::shared(slot ^ 1, extent))
     }
 
-    /// The shared list that keeps a block of `extent` out, and its first block.
+    /// Whether a compact block is small enough and near enough to be deferred.
     #[inline(always)]
-    pub fn rival_of(&self, extent: usize) -> Option<(List, Span)> {
-        let slot = Some(slot_of(extent)).filter(|_| extent <= MAX_SHARED_EXTENT)?;
-        let list = List::shared(slot, self.extents[slot].into());
-        Some((list, self.head(list)?))
+    pub fn may_take(&self, block: Span) -> bool {
+        block.extent() <= MAX_SHARED_EXTENT && self.is_in_reach(block)
+    }
+
+    #[inline(always)]
+    pub fn is_in_reach(&self, block: Span) -> bool {
+        self.target_of(self.link_to(block.first())) == block.first()
+    }
+
+    /// The list for a block that [may be taken](Self::may_take), after turning an empty one over
+    /// to its extent if need be. The error is a list that is in the way, and its first block.
+    #[inline(always)]
+    pub fn list_to_join(&mut self, extent: usize) -> Result<List, (List, Span)> {
+        if let Some(list) = self.list_for(extent) {
+            return Ok(list);
+        }
+        let mut slot = slot_of(extent);
+        if self.heads[SMALL_LISTS + slot] != 0 {
+            slot ^= 1;
+        }
+        let rival = List::shared(slot, self.extents[slot].into());
+        if let Some(head) = self.head(rival) {
+            return Err((rival, head));
+        }
+        self.extents[slot] = extent as u16;
+        Ok(List::shared(slot, extent))
     }
 
     /// Some list that has a block. `hint` remembers which, so that draining them all is linear.
@@ -190,7 +194,7 @@ impl DeferredLists {
         Ok(())
     }
 
-    /// Puts a compact block on its list. The gate admits it, or it was given the list to join.
+    /// Puts a compact block on its list. The gate admits it, or it may be taken.
     #[inline(always)]
     pub fn push(&mut self, list: List, block: Span) {
         block.defer(self.replace_head(list, self.link_to(block.first())));

@@ -4,7 +4,7 @@ use super::bins::Bins;
 use super::classes::class_of;
 use super::{Cursor, Space};
 use crate::error::{Checked, Damage};
-use crate::format::{Flags, Shape, Span};
+use crate::format::{Flags, GRAIN, Shape, Span, stated_free_extent};
 
 /// How many blocks of a list one slice of a search looks at.
 const SEARCH_SLICE: usize = 8;
@@ -35,12 +35,13 @@ impl Need {
     /// How far into `span` the block would start at the least, if it fits there.
     #[inline(always)]
     pub fn gap_in(&self, span: Span) -> Option<usize> {
-        let spare = span.extent().checked_sub(self.extent)?;
-        let gap = span
-            .first()
-            .wrapping_add(self.shape.prefix())
-            .wrapping_neg()
-            & self.align_mask;
+        self.gap_at(span.first(), span.extent())
+    }
+
+    #[inline(always)]
+    fn gap_at(&self, first: usize, extent: usize) -> Option<usize> {
+        let spare = extent.checked_sub(self.extent)?;
+        let gap = first.wrapping_add(self.shape.prefix()).wrapping_neg() & self.align_mask;
         (gap <= spare).then_some(gap)
     }
 
@@ -102,22 +103,35 @@ impl Space {
     }
 
     /// The free block for an ordinary request: the first list head that fits, or the run if that
-    /// is smaller. Unless the request is over-aligned, at most two heads are read.
+    /// is smaller. At most three heads are read.
     #[inline(always)]
     pub fn good_fit(&self, need: &Need) -> Checked<Option<Span>> {
-        let run = Some(self.run.span()).filter(|&run| need.gap_in(run).is_some());
+        let run = self.run.span();
+        let run_fits = need.gap_in(run).is_some();
         let mut class = class_of(need.extent);
+        // A head is judged by its header alone, and only the one that is chosen is checked.
         while let Some((head, found)) = self.bins.first_from(class) {
-            let span = self.listed(head)?;
-            if run.is_some_and(|run| run.extent() <= span.extent()) {
+            // SAFETY: a head is a free block.
+            let extent = unsafe { stated_free_extent(head) };
+            if run_fits && run.extent() <= extent {
                 break;
             }
-            if need.gap_in(span).is_some() {
-                return Ok(Some(span));
+            if need.gap_at(head, extent).is_some() {
+                let span = self.listed(head)?;
+                // A block of 4 GiB or more states no extent, and may prove too small.
+                if usize::BITS == 32 || need.gap_in(span).is_some() {
+                    return Ok(Some(span));
+                }
             }
-            class = found + 1;
+            // Any block above the class of this extent fits, wherever it starts.
+            let roomy = need.extent.saturating_add(need.align_mask & !(GRAIN - 1));
+            class = if roomy == need.extent {
+                found + 1
+            } else {
+                class_of(roomy).max(found + 1)
+            };
         }
-        Ok(run)
+        Ok(run_fits.then_some(run))
     }
 
     /// The lowest or highest free block that fits, of a bounded number from every class.

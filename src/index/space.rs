@@ -7,7 +7,7 @@ use super::bins::Bins;
 use super::cursor::Cursors;
 use super::regions::Regions;
 use crate::error::{Checked, Damage};
-use crate::format::{Region, Site, Span};
+use crate::format::{GRAIN, Region, Site, Span};
 
 /// The one free block that has no header and is on no list, so that cutting from it is cheap.
 ///
@@ -34,17 +34,23 @@ impl Run {
 
     /// The part that the fast path may cut from.
     #[inline(always)]
-    pub fn window(&self) -> Span {
+    fn window(&self) -> Span {
         // SAFETY: the window is the start of the run.
         unsafe { Span::new(self.first, self.limit - self.first) }
     }
 
     /// Cuts `extent` from the window, which has that much.
     #[inline(always)]
-    pub fn cut(&mut self, extent: usize) -> Span {
+    fn cut(&mut self, extent: usize) -> Span {
         let (block, rest) = self.window().split(extent);
         self.first = rest.first();
         block
+    }
+
+    /// Cuts `extent` from the window, if that has so much and starts aligned.
+    #[inline(always)]
+    pub fn cut_aligned(&mut self, extent: usize, align_mask: usize) -> Option<Span> {
+        (self.window().extent() >= extent && self.first & align_mask == 0).then(|| self.cut(extent))
     }
 
     /// `bytes` is whole grains.
@@ -81,16 +87,33 @@ impl Space {
         self.bins.has_strays()
     }
 
+    /// Cuts an aligned block from the window, if that takes at most a sliver of padding.
+    #[inline(always)]
+    pub fn cut_from_window(&mut self, extent: usize, align_mask: usize) -> Option<Span> {
+        let window = self.run.window();
+        let padding = window.first().wrapping_neg() & align_mask;
+        if padding > GRAIN || window.extent() < padding + extent {
+            return None;
+        }
+        if padding != 0 {
+            self.bins.insert_sliver(self.run.cut(GRAIN));
+        }
+        Some(self.run.cut(extent))
+    }
+
     /// The free block at `site`, if its ends and its links are sound.
     #[cfg_attr(not(small_code), inline(always))]
     pub fn checked_free(&self, site: Site) -> Checked<Span> {
-        let sound = |span: &Span| {
-            self.bins
-                .has_sound_links(site, span.extent(), &self.regions)
-        };
-        site.free_block()
-            .filter(sound)
-            .ok_or(Damage::at(site.address()))
+        match site.free_block() {
+            Some(span)
+                if self
+                    .bins
+                    .has_sound_links(site, span.extent(), &self.regions) =>
+            {
+                Ok(span)
+            }
+            _ => Err(Damage::at(site.address())),
+        }
     }
 
     /// The free space that starts at the boundary `site`. It is empty if a used block does.

@@ -4,16 +4,17 @@
 //! is met again on the slow path, which can release the lock to copy, wait or report.
 
 use core::alloc::Layout;
+use core::hint::cold_path;
 use core::ops::RangeInclusive;
 use core::ptr::NonNull;
 
 use super::{LockedZone, State};
-use crate::error::{Error, Fault};
+use crate::error::{Checked, Error, Fault};
 use crate::format::{Flags, Used};
 use crate::index::Cursor;
 use crate::lock::Lock;
 use crate::tag::Tag;
-use crate::zone::{Claim, Job, Mode, copy_payload, goes_with};
+use crate::zone::{Claim, Job, Live, Mode, copy_payload, goes_with};
 
 /// The source location of a direct call. It takes no room unless diagnostics are built in.
 #[derive(Clone, Copy)]
@@ -66,7 +67,7 @@ impl<L: Lock, C> State<L, C> {
 
     #[inline(never)]
     fn try_free(&mut self, claim: Claim) -> Freed {
-        if self.is_observed() || self.zone.free_any(claim).is_err() {
+        if self.is_observed() || !self.zone.free_compact(claim) {
             Freed::No
         } else if self.zone.mode.has(Mode::BORROWING) && self.zone.has_emptied_region {
             Freed::AndEmptied
@@ -86,6 +87,15 @@ impl<L: Lock, C> State<L, C> {
             None
         } else {
             self.zone.resize_compact(claim, new_size, align)
+        }
+    }
+
+    /// Frees any block that its caller has given up.
+    fn give_up(&mut self, live: &Live) -> Checked<()> {
+        if live.block.shape.is_compact() && !self.is_observed() {
+            self.zone.put_away(live.block.span)
+        } else {
+            self.dispose(live)
         }
     }
 
@@ -245,10 +255,10 @@ impl<L: Lock, C> LockedZone<L, C> {
     ) -> Result<NonNull<u8>, Error> {
         let block = self.hold(|state| {
             prepare(state);
-            state
-                .zone
-                .allocate_small(layout, tag)
-                .or_else(|| state.try_allocate(layout, tag))
+            state.zone.allocate_small(layout, tag).or_else(|| {
+                cold_path();
+                state.try_allocate(layout, tag)
+            })
         });
         block.map_or_else(|| self.allocate_slow(layout, tag, caller), Ok)
     }
@@ -281,10 +291,10 @@ impl<L: Lock, C> LockedZone<L, C> {
             prepare(state);
             // SAFETY: the caller's contract.
             if unsafe { state.zone.free_small(claim) } {
-                Freed::Yes
-            } else {
-                state.try_free(claim)
+                return Freed::Yes;
             }
+            cold_path();
+            state.try_free(claim)
         });
         if freed == Freed::Yes {
             return Ok(());
@@ -311,7 +321,7 @@ impl<L: Lock, C> LockedZone<L, C> {
         Ok(())
     }
 
-    /// Frees and merges any kind of block that a caller may free.
+    /// Frees any kind of block that a caller may free.
     ///
     /// # Safety
     /// As for [`LockedZone::free_after`].
@@ -320,7 +330,7 @@ impl<L: Lock, C> LockedZone<L, C> {
             match state
                 .zone
                 .live(claim, Flags::MOVABLE)
-                .and_then(|live| state.dispose(&live))
+                .and_then(|live| state.give_up(&live))
             {
                 Ok(()) => Ok(()),
                 // SAFETY: the caller's contract.

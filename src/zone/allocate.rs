@@ -2,7 +2,6 @@
 
 use core::alloc::Layout;
 use core::hint::cold_path;
-use core::num::NonZeroUsize;
 use core::ptr::NonNull;
 
 use super::{Live, Mode, SMALL_CODE, Zone};
@@ -81,86 +80,89 @@ impl Zone {
     fn allocate_slow(&mut self, layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
         match self.allocate_compact(layout, tag) {
             Some(block) => Ok(block),
-            None => self.pursue(&Job::new(layout, tag)),
+            None => self.pursue_new(layout, tag),
         }
     }
 
-    /// The fast path, for small blocks at small alignments. It changes nothing if it fails.
+    #[cfg_attr(not(small_code), inline(never))]
+    fn pursue_new(&mut self, layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
+        self.pursue(&Job::new(layout, tag))
+    }
+
+    /// The fast path, which reuses a small deferred block or cuts one from the window. It changes
+    /// nothing if it fails.
     #[inline(always)]
     pub(crate) fn allocate_small(&mut self, layout: Layout, tag: Tag) -> Option<NonNull<u8>> {
         let size = layout.size();
-        if size.wrapping_sub(1) >= MAX_SMALL || layout.align() > GRAIN || tag.flags != Flags::NONE {
+        if size.wrapping_sub(1) >= MAX_SMALL || tag.flags != Flags::NONE {
             return None;
         }
-        let extent = compact_extent(size);
-        let span = self.reuse_or_cut(Some(List::small(extent)), extent, 0)?;
+        let span = self.reuse_or_cut(compact_extent(size), layout.align() - 1)?;
         Some(self.create(span, Shape::compact(size, tag.any())))
     }
 
-    /// A deferred block, or else the start of the window, if that is aligned.
+    /// `extent` is that of a small block.
     #[inline(always)]
-    pub(super) fn reuse_or_cut(
-        &mut self,
-        list: Option<List>,
-        extent: usize,
-        align_mask: usize,
-    ) -> Option<Span> {
-        if let Some(list) = list
-            && let Some(head) = self.deferred.head(list)
-            && head.first() & align_mask == 0
-        {
+    pub(super) fn reuse_or_cut(&mut self, extent: usize, align_mask: usize) -> Option<Span> {
+        if let Some((list, head)) = self.waiting(Some(List::small(extent)), align_mask) {
             return self.deferred.pop(list, head).ok().map(|()| head);
         }
-        let window = self.space.run.window();
-        (window.extent() >= extent && window.first() & align_mask == 0)
-            .then(|| self.space.run.cut(extent))
+        self.space.run.cut_aligned(extent, align_mask)
     }
 
-    /// The general attempt, with all that a compact block does not need folded away. No live block
-    /// changes if it fails, and the general path then finds out why.
+    /// The first block of a deferred list, if it is aligned.
+    #[inline(always)]
+    fn waiting(&self, list: Option<List>, align_mask: usize) -> Option<(List, Span)> {
+        let head = self.deferred.head(list?)?;
+        if head.first() & align_mask == 0 {
+            Some((list?, head))
+        } else {
+            None
+        }
+    }
+
+    /// The general attempt for a compact block, with all that it does not need folded away. No
+    /// live block changes if it fails, and the general attempt then finds out why.
     #[inline(always)]
     pub(crate) fn allocate_compact(&mut self, layout: Layout, tag: Tag) -> Option<NonNull<u8>> {
-        let size = layout.size();
+        let (size, align_mask) = (layout.size(), layout.align() - 1);
         if SMALL_CODE || size.wrapping_sub(1) >= MAX_COMPACT || tag.flags != Flags::NONE {
             return None;
         }
-        let (extent, align_mask) = (compact_extent(size), layout.align() - 1);
-        let span = match self.reuse_or_cut(self.deferred.list_for(extent), extent, align_mask) {
-            Some(span) => span,
-            None if align_mask < GRAIN => self.take_plain(extent)?,
-            None => self.take_aligned(extent, align_mask)?,
-        };
-        Some(self.create(span, Shape::compact(size, tag.any())))
+        let (extent, shape) = (compact_extent(size), Shape::compact(size, tag.any()));
+        let span =
+            if let Some((list, head)) = self.waiting(self.deferred.list_for(extent), align_mask) {
+                self.deferred.pop(list, head).ok().map(|()| head)?
+            } else if let Some(span) = self.space.cut_from_window(extent, align_mask) {
+                span
+            } else if align_mask < GRAIN {
+                return self.create_from_merged::<false>(shape, 0);
+            } else {
+                return self.create_from_merged::<true>(shape, align_mask);
+            };
+        Some(self.create(span, shape))
     }
 
-    #[inline(always)]
-    fn take_plain(&mut self, extent: usize) -> Option<Span> {
-        #[inline(never)]
-        fn take(zone: &mut Zone, extent: usize) -> Option<NonZeroUsize> {
-            zone.take_compact(extent, 0)
-        }
-        // SAFETY: a block of this extent was taken there.
-        take(self, extent).map(|first| unsafe { Span::new(first.get(), extent) })
-    }
-
-    #[inline(always)]
-    fn take_aligned(&mut self, extent: usize, align_mask: usize) -> Option<Span> {
-        #[inline(never)]
-        fn take(zone: &mut Zone, extent: usize, align_mask: usize) -> Option<NonZeroUsize> {
-            zone.take_compact(extent, align_mask)
-        }
-        // SAFETY: a block of this extent was taken there.
-        take(self, extent, align_mask).map(|first| unsafe { Span::new(first.get(), extent) })
-    }
-
-    #[inline(always)]
-    fn take_compact(&mut self, extent: usize, align_mask: usize) -> Option<NonZeroUsize> {
+    /// It is apart, so that the cheaper cases need not save registers for it.
+    #[inline(never)]
+    fn create_from_merged<const ALIGNED: bool>(
+        &mut self,
+        shape: Shape,
+        align_mask: usize,
+    ) -> Option<NonNull<u8>> {
+        let (shape, extent) = (
+            Shape::compact(shape.size(), shape.tag()),
+            compact_extent(shape.size()),
+        );
+        // SAFETY: the caller's shape is compact, and the compiler must know it.
+        unsafe { core::hint::assert_unchecked(shape.size() <= MAX_COMPACT) };
         let need = Need {
-            shape: Shape::compact(0, Tag::DEFAULT.any()),
+            shape,
             extent,
-            align_mask,
+            align_mask: if ALIGNED { align_mask } else { 0 },
         };
-        NonZeroUsize::new(self.find_room(&need).ok()??.first())
+        let span = self.take_merged(&need).ok()??;
+        Some(self.create(span, shape))
     }
 
     #[inline(always)]
@@ -178,23 +180,20 @@ impl Zone {
         {
             return Ok(Some(old.block.pointer()));
         }
-        Ok(self
-            .find_room(need)?
-            .map(|span| self.create(span, need.shape)))
-    }
-
-    /// Takes the span for a request from a deferred list, or from merged free space.
-    #[inline(always)]
-    fn find_room(&mut self, need: &Need) -> Checked<Option<Span>> {
-        if let Some(list) = self
+        let list = self
             .deferred
             .list_for(need.extent)
-            .filter(|_| need.shape.is_compact())
-            && let Some(head) = self.deferred.head(list)
-            && head.first() & need.align_mask == 0
-        {
-            return self.deferred.pop(list, head).map(|()| Some(head));
-        }
+            .filter(|_| need.shape.is_compact());
+        let span = match self.waiting(list, need.align_mask) {
+            Some((list, head)) => self.deferred.pop(list, head).map(|()| Some(head)),
+            None => self.take_merged(need),
+        };
+        Ok(span?.map(|span| self.create(span, need.shape)))
+    }
+
+    /// Takes the span for a request from the merged free space.
+    #[inline(always)]
+    fn take_merged(&mut self, need: &Need) -> Checked<Option<Span>> {
         if self.deferred_bytes() > self.space.bytes() / PRESSURE || self.mode.has(Mode::DRAINING) {
             self.merge_slice()?;
         }
@@ -203,8 +202,11 @@ impl Zone {
         } else {
             self.space.good_fit(need)
         };
+        let Some(source) = source? else {
+            return Ok(None);
+        };
         // SAFETY: the search has just checked it.
-        Ok(source?.map(|source| unsafe { self.take(source, need) }))
+        Ok(Some(unsafe { self.take(source, need) }))
     }
 
     /// Does a job in the region at `start`, which is new and has room for it.

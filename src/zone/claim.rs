@@ -130,7 +130,7 @@ impl Zone {
     /// else the fault.
     ///
     /// # Safety
-    /// As for [`Zone::small_block`].
+    /// A claim with a size is of a block of this zone, or a static one.
     #[cold]
     #[inline(never)]
     pub(crate) unsafe fn excuse(

@@ -4,7 +4,7 @@ use core::alloc::Layout;
 use core::hint::cold_path;
 use core::ptr::NonNull;
 
-use super::{Claim, Live, Mode, Slices, Zone};
+use super::{Claim, Live, Mode, SMALL_CODE, Slices, Zone};
 use crate::error::{Checked, Damage, Fault};
 use crate::format::{Flags, GRAIN, Site, Span};
 use crate::index::List;
@@ -13,7 +13,7 @@ use crate::index::List;
 const MERGE_SLICE: usize = 4;
 /// A block that finds its shared list taken evicts one of that list's blocks once in this many
 /// frees. So a size that is no longer used gives way, and sizes at random cost little.
-const EVICTION_PERIOD: usize = 8;
+const EVICTION_PERIOD: usize = 16;
 
 impl Zone {
     /// Frees a block, in constant time. A static block is left alone.
@@ -49,7 +49,7 @@ impl Zone {
     /// # Safety
     /// As for [`Zone::free_small`].
     #[inline(always)]
-    unsafe fn free_claim(&mut self, claim: Claim) -> Result<(), Fault> {
+    pub(super) unsafe fn free_claim(&mut self, claim: Claim) -> Result<(), Fault> {
         // SAFETY: the caller's contract.
         unsafe {
             if self.free_small(claim) {
@@ -84,44 +84,98 @@ impl Zone {
     /// As for [`Zone::free_small`].
     #[inline(never)]
     pub(super) unsafe fn free_slow(&mut self, claim: Claim) -> Result<(), Fault> {
+        if self.free_compact(claim) {
+            return Ok(());
+        }
         // SAFETY: the caller's contract.
-        self.free_any(claim)
-            .or_else(|damage| unsafe { self.excuse(claim, damage) }.map(drop))
+        unsafe { self.free_any(claim) }
     }
 
-    /// Defers or merges any block that has no owner variable.
+    /// # Safety
+    /// As for [`Zone::free_small`].
+    #[cfg_attr(not(small_code), inline(never))]
+    unsafe fn free_any(&mut self, claim: Claim) -> Result<(), Fault> {
+        let freed =
+            self.live(claim, Flags::OWNED)
+                .and_then(|live| match live.block.shape.is_compact() {
+                    true => self.put_away(live.block.span),
+                    false => self.release(&live).map(drop),
+                });
+        // SAFETY: the caller's contract.
+        freed.or_else(|damage| unsafe { self.excuse(claim, damage) }.map(drop))
+    }
+
+    /// The general path for a compact block, with all that it does not need folded away. No live
+    /// block changes if it fails, and the general path then finds out why.
     #[inline(always)]
-    pub(crate) fn free_any(&mut self, claim: Claim) -> Checked<()> {
-        let live = self.live(claim, Flags::OWNED)?;
-        let span = live.block.span;
-        if self.mode == Mode::DEFAULT && live.block.shape.is_compact() {
-            if let Some(list) = self.deferred.list_to_join(span) {
-                self.defer(list, span);
-                return Ok(());
-            }
-            if self.figures.ended.is_multiple_of(EVICTION_PERIOD)
-                && let Some((list, head)) = self.deferred.rival_of(span.extent())
-            {
-                self.merge_head(list, head)?;
+    pub(crate) fn free_compact(&mut self, claim: Claim) -> bool {
+        if SMALL_CODE {
+            return false;
+        }
+        let site = self.space.regions.site(claim.payload);
+        let Some(block) = site
+            .and_then(Site::intact_compact)
+            .filter(|block| claim.allows(block.shape.size()))
+        else {
+            return false;
+        };
+        let span = block.span;
+        if self.mode == Mode::DEFAULT
+            && self.deferred.is_in_reach(span)
+            && let Some(list) = self.deferred.list_for(span.extent())
+        {
+            self.defer(list, span);
+            return true;
+        }
+        self.put_away(span).is_ok()
+    }
+
+    /// Defers or merges a compact block that has been checked.
+    #[inline(never)]
+    pub(crate) fn put_away(&mut self, span: Span) -> Checked<()> {
+        if self.mode == Mode::DEFAULT && self.deferred.may_take(span) {
+            match self.deferred.list_to_join(span.extent()) {
+                Ok(list) => {
+                    self.defer(list, span);
+                    return Ok(());
+                }
+                Err((list, head)) if self.figures.ended.is_multiple_of(EVICTION_PERIOD) => {
+                    self.merge_head(list, head)?
+                }
+                Err(_) => {}
             }
         }
-        self.release(&live).map(drop)
+        if SMALL_CODE {
+            self.merge(span, span.first())
+        } else {
+            self.merge_inline(span, span.first())
+        }?;
+        self.figures.remove_block(span.extent());
+        Ok(())
     }
 
     /// Frees a live block and merges it at once. Returns the end of the free block that it joins.
     #[inline(always)]
     pub(crate) fn release(&mut self, live: &Live) -> Checked<usize> {
-        let end = self.merge(&live.site, live.block.span.extent(), live.block.payload())?;
+        let end = self.merge(live.block.span, live.block.payload())?;
         self.figures.remove_block(live.block.span.extent());
         Ok(end)
     }
 
-    /// Turns the checked block at `site` into merged free space, and returns where that ends.
+    /// Turns a checked block into merged free space, and returns where that ends.
     #[inline(never)]
-    fn merge(&mut self, site: &Site, extent: usize, payload: usize) -> Checked<usize> {
-        // SAFETY: the callers have checked that a block of this extent is there.
-        let span = unsafe { Span::new(site.address(), extent) };
-        let before = self.space.free_before(*site)?;
+    fn merge(&mut self, span: Span, payload: usize) -> Checked<usize> {
+        self.merge_inline(span, payload)
+    }
+
+    #[inline(always)]
+    fn merge_inline(&mut self, span: Span, payload: usize) -> Checked<usize> {
+        let site = self
+            .space
+            .regions
+            .site(span.first())
+            .ok_or(Damage::at(span.first()))?;
+        let before = self.space.free_before(site)?;
         let after = self.space.free_after(site.end_of(span))?;
         span.spoil_used(payload);
         // SAFETY: both have just been checked.
@@ -142,12 +196,11 @@ impl Zone {
     #[inline(never)]
     pub(super) fn merge_head(&mut self, list: List, head: Span) -> Checked<()> {
         let damaged = Damage::at(head.first());
-        let site = self.space.regions.site(head.first()).ok_or(damaged)?;
         let link = head
             .deferred_link()
             .filter(|_| head.has_deferred_ends())
             .ok_or(damaged)?;
-        self.merge(&site, head.extent(), head.first())?;
+        self.merge(head, head.first())?;
         self.deferred.replace_head(list, link);
         Ok(())
     }

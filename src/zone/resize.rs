@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 use super::allocate::capped;
 use super::{Claim, Job, Live, SMALL_CODE, Zone};
 use crate::error::{Checked, Error, Fault};
-use crate::format::{Flags, GRAIN, MAX_COMPACT, Shape, Span, Used, compact_extent};
+use crate::format::{Flags, GRAIN, MAX_COMPACT, OVERHEAD, Shape, Span, Used, compact_extent};
 use crate::index::{List, MAX_SMALL, Need};
 use crate::tag::Tag;
 
@@ -66,7 +66,7 @@ impl Zone {
         };
         if new.addr().get() != claim.payload {
             // SAFETY: the new block is larger, and is another block.
-            unsafe { copy_grains(claim.payload, new, old.shape.size()) };
+            unsafe { copy_grains(old.span, new) };
             self.defer(List::small(old.span.extent()), old.span);
         }
         Ok(new)
@@ -94,8 +94,10 @@ impl Zone {
             compact_extent(new_size),
         );
         if extent <= old.span.extent() {
-            let fits = extent == old.span.extent() && claim.payload & (align - 1) == 0;
-            return fits.then(|| (old, Used::create(old.span, shape).pointer()));
+            if claim.payload & (align - 1) != 0 || old.span.extent() - extent == GRAIN {
+                return None;
+            }
+            return Some((old, self.shrink_small(old.span, extent, shape)));
         }
         // Growing in place while blocks of the new size wait would leave those to pile up.
         let list = List::small(extent);
@@ -106,8 +108,21 @@ impl Zone {
         if may_grow {
             return None;
         }
-        let span = self.reuse_or_cut(Some(list), extent, align - 1)?;
+        let span = self.reuse_or_cut(extent, align - 1)?;
         Some((old, self.create(span, shape)))
+    }
+
+    /// Gives a small block a shape that fits it. What is cut off is deferred, as if it had been a
+    /// block of its own, so it is nothing or at least two grains.
+    #[inline(always)]
+    fn shrink_small(&mut self, old: Span, extent: usize, shape: Shape) -> NonNull<u8> {
+        let (span, rest) = old.split(extent);
+        if rest.extent() != 0 {
+            Used::create(rest, Shape::compact(rest.extent() - OVERHEAD, shape.tag()));
+            self.figures.add_block(0);
+            self.defer(List::small(rest.extent()), rest);
+        }
+        Used::create(span, shape).pointer()
     }
 
     /// Whether what follows `block` seems free, or is deferred and could be taken off its list.
@@ -150,8 +165,8 @@ impl Zone {
             // cannot be freed, the new one has not been handed out.
             unsafe {
                 copy_payload(claim.payload, new, keep);
-                if SMALL_CODE || !self.free_small(claim) {
-                    self.free_slow(claim)
+                {
+                    self.free_claim(claim)
                         .inspect_err(|_| _ = self.free_slow(Claim::bare(new)))?;
                 }
             }
@@ -181,10 +196,9 @@ impl Zone {
             return Some((block.pointer(), 0));
         }
         let layout = Layout::from_size_align(new_size, align).ok()?;
-        Some((
-            self.allocate_compact(layout, Tag::reserved(block.shape.tag()))?,
-            block.shape.size().min(new_size),
-        ))
+        let tag = Tag::reserved(block.shape.tag());
+        let new = self.allocate_compact(layout, tag)?;
+        Some((new, block.shape.size().min(new_size)))
     }
 
     /// The job that resizes a block, and how many bytes a move must keep.
@@ -265,20 +279,25 @@ pub(crate) unsafe fn copy_payload(from: usize, to: NonNull<u8>, bytes: usize) {
     unsafe { from.copy_to_nonoverlapping(to.as_ptr().cast(), bytes) };
 }
 
-/// The same, for a few bytes and their slack. A loop beats a call here, and being volatile keeps
-/// the compiler from turning it into one.
+/// Copies the payload and slack of a small block. A loop beats a call here, and being volatile
+/// keeps the compiler from turning it into one.
 ///
 /// # Safety
-/// As for [`copy_payload`]; and the new size has more grains than `bytes`, which is not zero.
+/// As for [`copy_payload`]; and the new block is larger by a grain or more.
 #[inline(always)]
-unsafe fn copy_grains(from: usize, to: NonNull<u8>, bytes: usize) {
-    let mut offset = 0;
+unsafe fn copy_grains(block: Span, to: NonNull<u8>) {
+    type Grain = MaybeUninit<u64>;
+    let (mut from, mut to) = (
+        core::ptr::with_exposed_provenance::<Grain>(block.first()),
+        to.cast::<Grain>(),
+    );
     loop {
-        let grain = core::ptr::with_exposed_provenance::<MaybeUninit<u64>>(from + offset);
-        // SAFETY: the caller's contract, and payloads are whole aligned grains.
-        unsafe { to.add(offset).cast().write(grain.read_volatile()) };
-        offset += GRAIN;
-        if offset >= bytes {
+        // SAFETY: the caller's contract, and a payload has one or more whole, aligned grains.
+        unsafe {
+            to.write(from.read_volatile());
+            (from, to) = (from.add(1), to.add(1));
+        }
+        if from.addr() == block.end() - OVERHEAD {
             break;
         }
     }
