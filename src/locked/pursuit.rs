@@ -3,10 +3,10 @@
 use core::ptr::NonNull;
 
 use super::{LockedZone, State};
-use crate::error::{Checked, Error, Fault};
+use crate::error::{Error, Fault};
 use crate::index::Cursor;
 use crate::lock::Lock;
-use crate::zone::Job;
+use crate::zone::{Job, rescue};
 
 impl<L: Lock, C> State<L, C> {
     /// Whether the zone is to act as if it were full.
@@ -14,14 +14,6 @@ impl<L: Lock, C> State<L, C> {
         core::cfg_select! {
             feature = "diagnostics" => { self.observer.is_over_cap(self.zone.stats().used, _job) }
             _ => { false }
-        }
-    }
-
-    fn attempt(&mut self, job: &Job) -> Checked<Option<NonNull<u8>>> {
-        if self.is_capped(job) {
-            Ok(None)
-        } else {
-            self.zone.attempt(job)
         }
     }
 }
@@ -79,31 +71,18 @@ impl<L: Lock, C> LockedZone<L, C> {
     }
 
     fn rescue_or_borrow(&self, job: &Job) -> Result<Option<NonNull<u8>>, Fault> {
-        if let Some(block) = self.rescue(job)? {
-            return Ok(Some(block));
+        if cfg!(feature = "diagnostics") && self.hold(|state| state.is_capped(job)) {
+            return Ok(None);
         }
-        let borrow = self.hold(|state| state.loan.borrow.filter(|_| !state.is_capped(job)));
-        borrow.map_or(Ok(None), |borrow| borrow(self, job))
-    }
-
-    /// Attempts the job, and again after each slice of the zone's own rescue.
-    fn rescue(&self, job: &Job) -> Result<Option<NonNull<u8>>, Fault> {
-        if let Some(block) = self.checked(|state| state.attempt(job))? {
-            return Ok(Some(block));
+        let mut outcome = self.hold(|state| state.zone.attempt(job));
+        if outcome == Ok(None) {
+            outcome = self.watching(Cursor::by_list(), |cursor| rescue(self, job, cursor));
         }
-        self.watching(Cursor::by_list(), |cursor| {
-            let mut rescue = self.hold(|state| state.zone.start_rescue(job, cursor));
-            let mut slice = |state: &mut State<L, C>| {
-                let has_more =
-                    !state.is_capped(job) && state.zone.rescue_slice(job, &mut rescue)?;
-                Ok((has_more, state.attempt(job)?))
-            };
-            loop {
-                match self.checked(&mut slice)? {
-                    (true, None) => {}
-                    (_, outcome) => return Ok(outcome),
-                }
-            }
-        })
+        match outcome.map_err(|damage| self.explain(damage))? {
+            None => self
+                .hold(|state| state.loan.borrow)
+                .map_or(Ok(None), |borrow| borrow(self, job)),
+            block => Ok(block),
+        }
     }
 }

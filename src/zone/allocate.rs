@@ -12,8 +12,11 @@ use crate::tag::Tag;
 
 /// How far the fast path may cut into the run before holes and deferred blocks are considered.
 const WINDOW: usize = 4096;
-/// Deferred blocks are merged while they are more than this part of the merged free space.
-const PRESSURE: usize = 1;
+/// Once merged free space is down to this many eighths of the heap, deferred blocks may be only
+/// the given part of it. Until then they may equal it. So a roomy heap seldom merges, and a tight
+/// one merges before it has cut up its last large block.
+const TIGHT_EIGHTHS: usize = 3;
+const TIGHT_PART: usize = 32;
 
 /// A request, and the block that it replaces if that could be resized in place instead.
 #[derive(Clone, Copy)]
@@ -194,7 +197,7 @@ impl Zone {
     /// Takes the span for a request from the merged free space.
     #[inline(always)]
     fn take_merged(&mut self, need: &Need) -> Checked<Option<Span>> {
-        if self.deferred_bytes() > self.space.bytes() / PRESSURE || self.mode.has(Mode::DRAINING) {
+        if self.is_under_pressure() {
             self.merge_slice()?;
         }
         let source = if need.shape.flags().has(Flags::PLACED) {
@@ -207,6 +210,14 @@ impl Zone {
         };
         // SAFETY: the search has just checked it.
         Ok(Some(unsafe { self.take(source, need) }))
+    }
+
+    #[inline(always)]
+    fn is_under_pressure(&self) -> bool {
+        let (deferred, merged) = (self.deferred_bytes(), self.space.bytes());
+        let is_tight = merged <= self.figures.capacity / 8 * TIGHT_EIGHTHS;
+        deferred > merged / TIGHT_PART && (is_tight || deferred > merged)
+            || self.mode.has(Mode::DRAINING)
     }
 
     /// Does a job in the region at `start`, which is new and has room for it.

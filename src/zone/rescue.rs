@@ -2,37 +2,58 @@
 
 use core::ptr::NonNull;
 
-use super::{Job, Mode, Piece, Zone};
+use super::{Job, Mode, Piece, Slices, Zone, merge_all};
 use crate::error::{Checked, Error};
 use crate::format::GRAIN;
 use crate::index::{Cursor, Need, Search};
 
 /// How far the rescue of one request has come.
-pub(crate) struct Rescue<'a> {
-    /// Caps the merging at what was deferred at the start, however fast others free.
-    merges_left: usize,
+struct Rescue<'a> {
     search: Search<'a>,
     /// How often the patrol has come to the end of the heap.
     rounds: u8,
+}
+
+/// Does a job whose attempt has failed, if any free space fits it. `cursor` follows lists.
+#[inline(always)]
+pub(crate) fn rescue(
+    mut zone: impl Slices,
+    job: &Job,
+    cursor: &Cursor,
+) -> Checked<Option<NonNull<u8>>> {
+    merge_all(&mut zone)?;
+    let mut rescue = Rescue {
+        search: Search::new(job.need.extent, cursor),
+        rounds: 0,
+    };
+    let mut is_first = true;
+    loop {
+        // The attempt shares a slice with the search before it, so nobody else takes the find.
+        let (has_more, block) = zone.slice(|zone| {
+            Ok((
+                is_first || zone.search_slice(job, &mut rescue)?,
+                zone.attempt(job)?,
+            ))
+        })?;
+        if block.is_some() || !has_more {
+            return Ok(block);
+        }
+        is_first = false;
+    }
 }
 
 impl Zone {
     /// Tries a job until it is done or nothing more can be tried.
     #[inline(never)]
     pub(super) fn pursue(&mut self, job: &Job) -> Result<NonNull<u8>, Error> {
-        let cursor = Cursor::by_list();
-        let mut rescue = self.start_rescue(job, &cursor);
-        loop {
-            let has_more = match self.attempt(job) {
-                Ok(Some(block)) => return Ok(block),
-                Ok(None) => self.rescue_slice(job, &mut rescue),
-                Err(damage) => Err(damage),
-            };
-            match has_more {
-                Ok(true) => {}
-                Ok(false) => return Err(self.refuse(&job.need)),
-                Err(damage) => return Err(self.explain(damage).into()),
-            }
+        let mut outcome = self.attempt(job);
+        if outcome == Ok(None) {
+            outcome = rescue(&mut *self, job, &Cursor::by_list());
+        }
+        match outcome {
+            Ok(Some(block)) => Ok(block),
+            Ok(None) => Err(self.refuse(&job.need)),
+            Err(damage) => Err(self.explain(damage).into()),
         }
     }
 
@@ -47,25 +68,12 @@ impl Zone {
         }
     }
 
+    /// One bounded slice of the search, which makes a block that fits the run. Says whether there
+    /// is more to search.
     #[inline(always)]
-    pub(crate) fn start_rescue<'a>(&self, job: &Job, cursor: &'a Cursor) -> Rescue<'a> {
-        Rescue {
-            merges_left: self.deferred_bytes(),
-            search: Search::new(job.need.extent, cursor),
-            rounds: 0,
-        }
-    }
-
-    /// One bounded slice of the work that may let a failed attempt succeed. Says whether there
-    /// was any left to do.
-    #[inline]
-    pub(crate) fn rescue_slice(&mut self, job: &Job, rescue: &mut Rescue<'_>) -> Checked<bool> {
+    fn search_slice(&mut self, job: &Job, rescue: &mut Rescue<'_>) -> Checked<bool> {
         if self.mode.has(Mode::BOUNDED) {
             return Ok(false);
-        }
-        if rescue.merges_left != 0 && self.merge_slice()? {
-            rescue.merges_left -= GRAIN;
-            return Ok(true);
         }
         if self.space.search_slice(&job.need, &mut rescue.search)? {
             return Ok(true);
