@@ -1,13 +1,15 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # the variables are for the scripts that source this one
 # How to build for each bare-metal board, and how to run it. Source it after lib.sh.
 
-# shellcheck disable=SC2034 # used by the scripts that source this one
 BOARDS=(leon3 microbit riscv malta e500)
 
 # use_board NAME: installs what the board needs, and makes it the one that the functions below use.
 use_board() {
     BOARD=$1
     local packages
+    # Time goes by the count of instructions, so that each run is the same.
+    CLOCK=(-icount shift=4) ENLARGE=()
     case $BOARD in
     leon3)
         TARGET=sparc-unknown-none-elf
@@ -18,11 +20,15 @@ use_board() {
     microbit)
         TARGET=thumbv6m-none-eabi FLAGS=''
         MACHINE=(qemu-system-arm -M microbit -semihosting)
+        # For images with the feature `enlarged`.
+        ENLARGE=(-global nrf51-soc.flash-size=$((16 << 20)) -global nrf51-soc.sram-size=$((64 << 20)))
         packages=(qemu-system-arm)
         ;;
     riscv)
         TARGET=riscv64imac-unknown-none-elf FLAGS=''
         MACHINE=(qemu-system-riscv64 -M virt -bios none -smp 2)
+        # Counting would make the two harts take turns.
+        CLOCK=()
         packages=(qemu-system-misc)
         ;;
     malta)
@@ -31,7 +37,7 @@ use_board() {
         packages=(qemu-system-mips)
         ;;
     e500)
-        # Rust has no bare-metal PowerPC target. This core has no classic floating point.
+        # Rust has no bare-metal PowerPC target.
         TARGET=powerpc-unknown-linux-gnu
         FLAGS='-Clinker=rust-lld -Clinker-flavor=ld.lld -Crelocation-model=static -Cpanic=abort'
         MACHINE=(qemu-system-ppc -M ppce500)
@@ -76,6 +82,6 @@ image() {
 
 # emulate IMAGE [OPTION...]: runs an image, with its UART on standard output.
 emulate() {
-    timeout --foreground 120 "${MACHINE[@]}" -display none -monitor none -serial stdio -nic none \
-        -kernel "$@" </dev/null
+    timeout --foreground 120 "${MACHINE[@]}" "${CLOCK[@]}" \
+        -display none -monitor none -serial stdio -nic none -kernel "$@" </dev/null
 }

@@ -1,0 +1,6 @@
+MEMORY {
+    RAM : ORIGIN = 0x100000, LENGTH = 4M
+    BANKS : ORIGIN = 0x800000, LENGTH = 64K
+}
+INCLUDE loaded.ld
+INCLUDE banks.ld

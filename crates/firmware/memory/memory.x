@@ -1,0 +1,1 @@
+/* cortex-m-rt includes this file by name. The memory is in microbit.ld. */
