@@ -29,6 +29,7 @@ unsafe impl defmt::Logger for Logger {
     }
 }
 
+#[global_allocator]
 static HEAP: StaticHeap<1024, firmware::board::Lock> = StaticHeap::new();
 
 firmware::entry!(main);

@@ -11,6 +11,7 @@ extern crate alloc;
 mod services;
 
 use alloc::vec::Vec;
+use core::hint::black_box;
 
 use fastrand::Rng;
 use firmware::{Uart, board, context::Slots, timer};
@@ -31,7 +32,7 @@ tagzone::tags! {
 }
 
 #[global_allocator]
-static HEAP: tagzone::StaticHeap<{ 512 * 1024 }, board::Lock, Slots> = tagzone::StaticHeap::new();
+static HEAP: tagzone::StaticHeap<{ 640 * 1024 }, board::Lock, Slots> = tagzone::StaticHeap::new();
 
 macro_rules! log {
     ($($format:tt)*) => {
@@ -88,7 +89,7 @@ fn serve() {
         // A client signs in while a download holds much of the heap.
         if let Some(index) = [21, 22, 23].iter().position(|&it| it == request) {
             let download = HEAP.with_tag(ARCHIVE, || {
-                services::read_archive([850, 550, 330][index], random)
+                services::read_archive([1100, 900, 300][index], random)
             });
             HEAP.with_tag(SESSIONS, || sessions.issue_ticket(random));
             log!("archive: sent {} entries", download.len());
@@ -96,7 +97,10 @@ fn serve() {
     }
 
     log!("update: staging an image");
-    let staged = HEAP.with_tag(UPDATE, || Vec::<u8>::new().try_reserve_exact(96 * 1024));
+    let mut image = Vec::<u8>::new();
+    let staged = HEAP.with_tag(UPDATE, || {
+        black_box(&mut image).try_reserve_exact(256 * 1024)
+    });
     assert!(staged.is_err(), "the islands should have left no room");
     log!("update: out of memory");
 }

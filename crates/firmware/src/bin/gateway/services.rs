@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 pub fn load_settings(random: &mut Rng) -> BTreeMap<String, String> {
     let mut settings = BTreeMap::new();
-    for index in 0..260 {
+    for index in 0..400 {
         let key = format!("port{}.option{}", index / 12, index % 12);
         settings.insert(key, "x".repeat(random.usize(1..40)));
     }
@@ -17,7 +17,7 @@ pub fn load_settings(random: &mut Rng) -> BTreeMap<String, String> {
 
 pub fn load_routes(random: &mut Rng) -> BTreeMap<u32, Vec<u32>> {
     let mut routes = BTreeMap::new();
-    for _ in 0..420 {
+    for _ in 0..800 {
         let hops = vec![random.u32(..); random.usize(1..12)];
         routes.insert(random.u32(..), hops);
     }
