@@ -50,6 +50,20 @@ fn the_default_report_leads_with_the_leak_and_the_island() {
 }
 
 #[test]
+fn a_version_1_capture_from_a_leon3_still_shows_its_leak_and_island() {
+    let json = report(&[], include_str!("fixtures/leon3.log"));
+    let (leak, island) = (&json["possible_leaks"][0], &json["islands"][0]);
+    assert_eq!(
+        json!([leak["tag"], leak["blocks"], leak["epochs"]]),
+        json!(["TELEMETRY", 288, 24])
+    );
+    assert_eq!(
+        json!([island["tag"], island["address"], island["opens"]]),
+        json!(["SESSIONS", "0x4007b440", 264_344])
+    );
+}
+
+#[test]
 fn islands_rank_by_the_space_that_they_cut_off() {
     assert_eq!(
         islands(&sketch("l10 f1000 l10 d100 f1000 l8000 f800 l10 f9000")),
