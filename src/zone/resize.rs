@@ -12,6 +12,9 @@ use crate::format::{Flags, GRAIN, MAX_COMPACT, OVERHEAD, Shape, Span, Used, comp
 use crate::index::{List, MAX_SMALL, Need};
 use crate::tag::Tag;
 
+/// How many deferred blocks one block may merge in order to grow.
+const MOST_MERGES: usize = 3;
+
 impl Zone {
     /// Changes a block's size, and keeps its alignment, its tag and its contents.
     ///
@@ -240,17 +243,19 @@ impl Zone {
         if need.shape.prefix() != block.shape.prefix() || block.payload() & need.align_mask != 0 {
             return Ok(false);
         }
-        let next = site.end_of(block.span);
-        if need.extent > block.span.extent()
-            && let Some((list, head)) = self.deferred_after(block.span)
-        {
-            self.merge_head(list, head)?;
-        }
-        let after = self.space.free_after(next)?;
-        let whole = block.span.join(after);
-        if whole.extent() < need.extent {
-            return Ok(false);
-        }
+        let mut merges = 0;
+        let (after, whole) = loop {
+            let after = self.space.free_after(site.end_of(block.span))?;
+            let whole = block.span.join(after);
+            if whole.extent() >= need.extent {
+                break (after, whole);
+            }
+            match self.deferred_after(whole) {
+                Some((list, head)) if merges < MOST_MERGES => self.merge_head(list, head)?,
+                _ => return Ok(false),
+            }
+            merges += 1;
+        };
         // SAFETY: it has just been checked.
         unsafe { self.space.claim(after) };
         block.span.spoil();

@@ -49,9 +49,9 @@ unsafe impl Send for Memory {}
 unsafe impl Sync for Memory {}
 
 impl Memory {
-    /// `offset` bytes past a multiple of 64.
+    /// `offset` bytes past a multiple of 64, and always the same way past a multiple of 4,096.
     pub fn new(len: usize, offset: usize) -> Self {
-        let layout = layout(MOAT + offset + len + MOAT, 64);
+        let layout = layout(MOAT + offset + len + MOAT, 4096);
         let allocation = NonNull::new(unsafe { std::alloc::alloc(layout) }).unwrap();
         let start = unsafe { allocation.as_ptr().add(MOAT + offset) };
         unsafe {

@@ -1,0 +1,78 @@
+//! Replays the traces of real programs, with the contents of every block checked.
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "each test says what it does to the heap"
+)]
+
+mod common;
+
+use std::collections::HashMap;
+
+use common::{assert_filled, fill, layout, tag, zone};
+
+/// `heap` is about a tenth more than the trace needs, so the rescue runs too.
+fn replay(name: &str, heap: usize) {
+    let path = format!("{}/benches/traces/{name}.trace", env!("CARGO_MANIFEST_DIR"));
+    let ((mut zone, _memory), mut slots) = (zone(heap), HashMap::new());
+    for (number, line) in std::fs::read_to_string(path)
+        .unwrap()
+        .lines()
+        .enumerate()
+        .skip(1)
+    {
+        let fields: Vec<usize> = line[2..]
+            .split(' ')
+            .map(|field| field.parse().unwrap())
+            .collect();
+        let (slot, seed) = (fields[0], number as u8);
+        let new = match (&line[..1], slots.remove(&slot)) {
+            ("a", None) => {
+                let layout = layout(fields[1], fields[2]);
+                Some((zone.allocate(layout, tag(seed % 100)).unwrap(), layout))
+            }
+            ("r", Some((block, old, old_seed))) => {
+                let block = unsafe { zone.reallocate(block, old, fields[1]) }.unwrap();
+                assert_filled(block, old.size(), fields[1], old_seed);
+                Some((block, layout(fields[1], old.align())))
+            }
+            ("f", Some((block, old, old_seed))) => {
+                assert_filled(block, old.size(), usize::MAX, old_seed);
+                unsafe { zone.deallocate(block, old) }.unwrap();
+                None
+            }
+            _ => panic!("line {number}: {line}"),
+        };
+        if let Some((block, layout)) = new {
+            fill(block, layout.size(), seed);
+            slots.insert(slot, (block, layout, seed));
+        }
+        if number % 5000 == 0 {
+            assert_eq!(zone.validate(), Ok(()));
+        }
+    }
+    assert!(zone.stats().peak > heap * 3 / 4);
+    assert_eq!(
+        (zone.validate(), zone.stats().live_blocks),
+        (Ok(()), slots.len())
+    );
+}
+
+#[test]
+fn jq() {
+    replay("jq", 850_000);
+}
+
+#[test]
+fn lua() {
+    replay("lua", 1_350_000);
+}
+
+#[test]
+fn serde_json() {
+    replay("serde-json", 340_000);
+}
+
+#[test]
+fn sqlite() {
+    replay("sqlite", 700_000);
+}
