@@ -1,4 +1,4 @@
-//! Moving unpinned blocks down, so that the free space gathers.
+//! Moving unpinned blocks, so that the free space gathers.
 
 use core::mem::MaybeUninit;
 use core::ptr;
@@ -53,7 +53,7 @@ struct Move {
 }
 
 impl<L: Lock, C> Handles<'_, L, C> {
-    /// Moves unpinned blocks towards the bottom of the zone, carrying on from the last call.
+    /// Moves unpinned blocks so that the free space gathers, carrying on from the last call.
     ///
     /// Blocks keep their alignment. The call stays within `budget`, looks at no more than 256
     /// blocks for each that it may move, and copies with the lock released.
@@ -131,7 +131,7 @@ impl<L: Lock, C> Handles<'_, L, C> {
         self.begin_move(state, &live, index)
     }
 
-    /// Gives the slot, and the block's place on the purge list, to a new block lower down.
+    /// Gives the slot, and the block's place on the purge list, to a new block.
     fn begin_move(&self, state: &mut State<L, C>, live: &Live, index: usize) -> Checked<Step> {
         // A deferred block may be the hole that is wanted.
         if state.zone.merge_slice()? {

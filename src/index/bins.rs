@@ -1,6 +1,6 @@
 //! Merged free blocks, on a doubly linked list for each size class.
 
-use super::classes::{CLASSES, class_of, lowest_bit};
+use super::classes::{CLASSES, class_of, highest_bit, lowest_bit};
 use super::regions::Regions;
 use crate::format::{Link, MIN_LINKED, OVERHEAD, Site, Span};
 
@@ -65,8 +65,14 @@ impl Bins {
     }
 
     /// The highest class that has a block.
+    #[inline(always)]
     pub fn last_class(&self) -> Option<usize> {
-        self.heads.iter().rposition(|&head| head != 0)
+        let (index, &bits) = self
+            .occupied
+            .iter()
+            .enumerate()
+            .rfind(|(_, bits)| **bits != 0)?;
+        Some(index * BITS + highest_bit(bits))
     }
 
     pub fn has_strays(&self) -> bool {

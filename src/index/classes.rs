@@ -23,7 +23,7 @@ pub(super) fn class_of(extent: usize) -> usize {
     if extent < 64 {
         return extent / GRAIN - 2;
     }
-    let log = highest_bit(u32::try_from(extent).unwrap_or(u32::MAX));
+    let log = highest_bit(extent);
     let quarters = 4 * log + (extent >> (log - 2) & 3);
     if log < 12 {
         quarters - 18
@@ -33,9 +33,9 @@ pub(super) fn class_of(extent: usize) -> usize {
 }
 
 #[inline(always)]
-fn highest_bit(bits: u32) -> usize {
+pub(super) fn highest_bit(bits: usize) -> usize {
     if COUNTS_BITS {
-        (31 ^ bits.leading_zeros()) as usize
+        ((usize::BITS - 1) ^ bits.leading_zeros()) as usize
     } else {
         highest_bit_by_table(bits)
     }
@@ -47,11 +47,11 @@ pub(super) fn lowest_bit(bits: usize) -> usize {
     if COUNTS_BITS || usize::BITS > 32 {
         return bits.trailing_zeros() as usize;
     }
-    highest_bit_by_table((bits & bits.wrapping_neg()) as u32)
+    highest_bit_by_table(bits & bits.wrapping_neg())
 }
 
 #[inline]
-fn highest_bit_by_table(mut bits: u32) -> usize {
+fn highest_bit_by_table(mut bits: usize) -> usize {
     /// The answer for each nibble, two bits apiece.
     const TABLE: u32 = 0xFFFF_AA50;
     let mut log = 0;
@@ -61,10 +61,13 @@ fn highest_bit_by_table(mut bits: u32) -> usize {
             log += step;
         }
     };
+    if usize::BITS > 32 {
+        narrow(usize::BITS / 2);
+    }
     narrow(16);
     narrow(8);
     narrow(4);
-    (log + (TABLE.wrapping_shr(2 * bits) & 3)) as usize
+    (log + (TABLE.wrapping_shr(2 * bits as u32) & 3)) as usize
 }
 
 #[cfg(test)]
@@ -73,10 +76,10 @@ mod tests {
 
     #[test]
     fn the_table_agrees_with_the_instruction() {
-        for bits in (0..32).flat_map(|shift| (1..32u32).map(move |low| low << shift)) {
+        for bits in (0..usize::BITS).flat_map(|shift| (1..32usize).map(move |low| low << shift)) {
             if bits != 0 {
                 assert_eq!(highest_bit_by_table(bits), bits.ilog2() as usize);
-                assert_eq!(lowest_bit(bits as usize), bits.trailing_zeros() as usize);
+                assert_eq!(lowest_bit(bits), bits.trailing_zeros() as usize);
             }
         }
     }

@@ -134,6 +134,19 @@ impl Space {
         Ok(run_fits.then_some(run))
     }
 
+    /// About how many merged bytes lie outside the largest free block.
+    #[inline(always)]
+    pub fn bytes_in_holes(&self) -> usize {
+        let head = self
+            .bins
+            .last_class()
+            .and_then(|class| self.bins.first_from(class));
+        // SAFETY: a head is a free block. If its header is damaged, only a policy is misled.
+        let listed = head.map_or(0, |(head, _)| unsafe { stated_free_extent(head) });
+        self.bytes()
+            .saturating_sub(listed.max(self.run.span().extent()))
+    }
+
     /// The lowest or highest free block that fits, of a bounded number from every class.
     #[inline(never)]
     pub fn placed_fit(&self, need: &Need) -> Checked<Option<Span>> {

@@ -74,7 +74,7 @@ impl<L: Lock, C> LockedZone<L, C> {
         if cfg!(feature = "diagnostics") && self.hold(|state| state.is_capped(job)) {
             return Ok(None);
         }
-        let mut outcome = self.hold(|state| state.zone.attempt(job));
+        let mut outcome = self.hold(|state| state.zone.first_attempt(job));
         if outcome == Ok(None) {
             outcome = self.watching(Cursor::by_list(), |cursor| rescue(self, job, cursor));
         }

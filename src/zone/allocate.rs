@@ -12,11 +12,6 @@ use crate::tag::Tag;
 
 /// How far the fast path may cut into the run before holes and deferred blocks are considered.
 const WINDOW: usize = 4096;
-/// Once merged free space is down to this many eighths of the heap, deferred blocks may be only
-/// the given part of it. Until then they may equal it. So a roomy heap seldom merges, and a tight
-/// one merges before it has cut up its last large block.
-const TIGHT_EIGHTHS: usize = 3;
-const TIGHT_PART: usize = 32;
 
 /// A request, and the block that it replaces if that could be resized in place instead.
 #[derive(Clone, Copy)]
@@ -164,6 +159,9 @@ impl Zone {
             extent,
             align_mask: if ALIGNED { align_mask } else { 0 },
         };
+        if self.is_peppered() {
+            return None;
+        }
         let span = self.take_merged(&need).ok()??;
         Some(self.create(span, shape))
     }
@@ -210,14 +208,6 @@ impl Zone {
         };
         // SAFETY: the search has just checked it.
         Ok(Some(unsafe { self.take(source, need) }))
-    }
-
-    #[inline(always)]
-    fn is_under_pressure(&self) -> bool {
-        let (deferred, merged) = (self.deferred_bytes(), self.space.bytes());
-        let is_tight = merged <= self.figures.capacity / 8 * TIGHT_EIGHTHS;
-        deferred > merged / TIGHT_PART && (is_tight || deferred > merged)
-            || self.mode.has(Mode::DRAINING)
     }
 
     /// Does a job in the region at `start`, which is new and has room for it.

@@ -5,6 +5,7 @@ mod audit;
 mod claim;
 mod figures;
 mod free;
+mod pressure;
 mod relocate;
 mod rescue;
 mod resize;

@@ -1,8 +1,8 @@
-//! Finding a lower place for a block that may move.
+//! Finding a better place for a block that may move.
 
 use super::{Live, Zone};
 use crate::error::Checked;
-use crate::format::{Flags, Shape, Used};
+use crate::format::{Flags, Shape, Span, Used};
 use crate::index::Need;
 
 /// A new block that is ready for the old one's contents.
@@ -15,28 +15,33 @@ pub(crate) enum Relocation {
 }
 
 impl Zone {
-    /// Makes room for `old` in the lowest hole found that fits it, or else by sliding it down
-    /// into the free space just before it. The new block's prefix is blank.
+    /// Makes room for `old` elsewhere, if that gathers free space. The new block's prefix is blank.
+    ///
+    /// It goes into a hole that is smaller than the one that it leaves, or else slides down into
+    /// the free space before it. The first raises the sum of the squares of the holes, and the
+    /// second never lowers it, so compaction ends, and never cuts up a large hole.
     pub(crate) fn relocate(&mut self, old: &Live, align: usize) -> Checked<Option<Relocation>> {
         let Live { site, block } = *old;
         let (size, tag, flags) = (
             block.shape.size(),
             block.shape.tag(),
-            block.shape.flags().without(Flags::TOP),
+            block.shape.flags().without(Flags::PLACED),
         );
         let need = Need::new(Shape::new(size, tag, flags), align);
-        if let Some(hole) = self
-            .space
-            .placed_fit(&need)?
-            .filter(|hole| hole.first() < block.span.first())
-        {
+        let before = self.space.free_before(site)?;
+        let left = before
+            .join(block.span)
+            .join(self.space.free_after(site.end_of(block.span))?);
+        let is_better = |hole: &Span| {
+            hole.extent() < left.extent() && !(left.first()..left.end()).contains(&hole.first())
+        };
+        if let Some(hole) = self.space.good_fit(&need)?.filter(is_better) {
             // SAFETY: the search has just checked it.
             let span = unsafe { self.take(hole, &need) };
             self.figures.add_block(span.extent());
             return Ok(Some(Relocation::Apart(Used::create(span, need.shape))));
         }
 
-        let before = self.space.free_before(site)?;
         let whole = before.join(block.span);
         let Some(gap) = need.gap_in(whole).filter(|&gap| gap < before.extent()) else {
             return Ok(None);

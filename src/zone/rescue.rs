@@ -46,7 +46,7 @@ impl Zone {
     /// Tries a job until it is done or nothing more can be tried.
     #[inline(never)]
     pub(super) fn pursue(&mut self, job: &Job) -> Result<NonNull<u8>, Error> {
-        let mut outcome = self.attempt(job);
+        let mut outcome = self.first_attempt(job);
         if outcome == Ok(None) {
             outcome = rescue(&mut *self, job, &Cursor::by_list());
         }
@@ -54,6 +54,16 @@ impl Zone {
             Ok(Some(block)) => Ok(block),
             Ok(None) => Err(self.refuse(&job.need)),
             Err(damage) => Err(self.explain(damage).into()),
+        }
+    }
+
+    /// An attempt that declines if the rescue should merge first.
+    #[inline(always)]
+    pub(crate) fn first_attempt(&mut self, job: &Job) -> Checked<Option<NonNull<u8>>> {
+        if self.is_peppered() {
+            Ok(None)
+        } else {
+            self.attempt(job)
         }
     }
 
