@@ -64,13 +64,13 @@ unsafe impl<L: Lock, C: Context> Heap for LockedZone<L, C> {
 
     #[inline(always)]
     fn obtain(&self, layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
-        self.allocate_after(|_| (), layout, tag, Caller::UNKNOWN)
+        self.allocate_in((), layout, tag, Caller::UNKNOWN)
     }
 
     #[inline(always)]
     unsafe fn release(&self, block: NonNull<u8>, layout: Layout) -> Result<(), Fault> {
         // SAFETY: the caller's contract.
-        unsafe { self.free_after(|_| (), Claim::sized(block, layout.size()), Caller::UNKNOWN) }
+        unsafe { self.free_in((), Claim::sized(block, layout.size()), Caller::UNKNOWN) }
     }
 
     #[inline(always)]
@@ -82,14 +82,15 @@ unsafe impl<L: Lock, C: Context> Heap for LockedZone<L, C> {
     ) -> Result<NonNull<u8>, Error> {
         let claim = Claim::sized(block, old.size());
         // SAFETY: the caller's contract.
-        unsafe { self.resize_after(|_| (), claim, new.size(), new.align(), Caller::UNKNOWN) }
+        unsafe { self.resize_in((), claim, new.size(), new.align(), Caller::UNKNOWN) }
     }
 }
 
 /// An [`Allocator`](allocator_api2::alloc::Allocator) that gives each of its blocks one tag.
 ///
 /// ```
-/// use tagzone::{StaticHeap, allocator_api2::vec::Vec};
+/// use allocator_api2::vec::Vec;
+/// use tagzone::StaticHeap;
 ///
 /// tagzone::tags!(fn names; AUDIO);
 /// static HEAP: StaticHeap<4096> = StaticHeap::new();

@@ -19,7 +19,8 @@ const SCOPES: u32 = (AnyTag::FIRST_FOREIGN - AnyTag::FIRST_SCOPE) as u32;
 /// Dropping it is free if no block is left, and otherwise walks the heap up to the last one.
 ///
 /// ```
-/// use tagzone::{StaticHeap, allocator_api2::boxed::Box};
+/// use allocator_api2::boxed::Box;
+/// use tagzone::StaticHeap;
 ///
 /// static HEAP: StaticHeap<4096> = StaticHeap::new();
 ///
@@ -33,7 +34,7 @@ const SCOPES: u32 = (AnyTag::FIRST_FOREIGN - AnyTag::FIRST_SCOPE) as u32;
 /// No block can outlive it:
 ///
 /// ```compile_fail,E0505
-/// # use tagzone::{StaticHeap, allocator_api2::boxed::Box};
+/// # use {allocator_api2::boxed::Box, tagzone::StaticHeap};
 /// # static HEAP: StaticHeap<4096> = StaticHeap::new();
 /// let level = HEAP.scope().unwrap();
 /// let map: &mut [u8; 100] = Box::leak(Box::new_in([0; 100], &level));

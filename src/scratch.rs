@@ -22,7 +22,7 @@ use allocator_api2::alloc::{AllocError, Allocator};
 ///     assert!(scratch.reserve(parts).is_none());
 ///     scratch.reset();
 /// }
-/// # Ok::<(), tagzone::allocator_api2::alloc::AllocError>(())
+/// # Ok::<(), allocator_api2::alloc::AllocError>(())
 /// ```
 ///
 /// It cannot be reset between two parts of one upload:

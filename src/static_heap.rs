@@ -10,7 +10,7 @@ use crate::context::{Context, DefaultContext};
 use crate::error::{Error, Fault};
 use crate::heap::{Heap, Tagged, allocator, global_alloc};
 use crate::lock::{DefaultLock, Lock};
-use crate::locked::{Caller, LockedZone, State};
+use crate::locked::{Arena, Caller, LockedZone, State};
 use crate::tag::Tag;
 use crate::zone::Claim;
 
@@ -29,21 +29,21 @@ use crate::zone::Claim;
 #[repr(C)]
 pub struct StaticHeap<const N: usize, L = DefaultLock, C = DefaultContext> {
     zone: LockedZone<L, C>,
-    arena: Arena<N>,
+    arena: Bytes<N>,
 }
 
 #[repr(C, align(8))]
-struct Arena<const N: usize>(UnsafeCell<MaybeUninit<[u8; N]>>);
+struct Bytes<const N: usize>(UnsafeCell<MaybeUninit<[u8; N]>>);
 
 // SAFETY: the arena is reached only through the zone, which hands out disjoint parts of it.
-unsafe impl<const N: usize> Sync for Arena<N> {}
+unsafe impl<const N: usize> Sync for Bytes<N> {}
 
 impl<const N: usize, L: Lock, C> StaticHeap<N, L, C> {
     /// An empty heap. It takes up its arena on first use.
     pub const fn new() -> Self {
         Self {
             zone: LockedZone::empty(),
-            arena: Arena(UnsafeCell::new(MaybeUninit::uninit())),
+            arena: Bytes(UnsafeCell::new(MaybeUninit::uninit())),
         }
     }
 
@@ -54,8 +54,7 @@ impl<const N: usize, L: Lock, C> StaticHeap<N, L, C> {
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn allocate(&'static self, layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
-        self.zone
-            .allocate_after(|state| self.settle(state), layout, tag, Caller::here())
+        self.zone.allocate_in(self, layout, tag, Caller::here())
     }
 
     /// An allocator that gives each of its blocks `tag`.
@@ -67,19 +66,9 @@ impl<const N: usize, L: Lock, C> StaticHeap<N, L, C> {
     #[inline(always)]
     pub(crate) fn hold<R>(&self, work: impl FnOnce(&mut State<L, C>) -> R) -> R {
         self.zone.hold(|state| {
-            self.settle(state);
+            self.prepare(state);
             work(state)
         })
-    }
-
-    /// Makes sure that the zone is in the arena as it lies now.
-    #[inline(always)]
-    fn settle(&self, state: &mut State<L, C>) {
-        // A fresh borrow of the arena is exposed each time, which costs no instruction.
-        self.arena.0.get().expose_provenance();
-        if state.settled_at != core::ptr::from_ref(self).addr() {
-            self.take_up_arena(state);
-        }
     }
 
     #[cold]
@@ -92,6 +81,23 @@ impl<const N: usize, L: Lock, C> StaticHeap<N, L, C> {
         // SAFETY: the arena is the zone's alone, and every way to the zone checks its address
         // first. One too small to hold a block is refused, and then every request fails.
         let _ = unsafe { state.zone.add_region(self.arena.0.get().cast(), N) };
+    }
+}
+
+impl<const N: usize, L: Lock, C> Arena<L, C> for &StaticHeap<N, L, C> {
+    /// Whether the zone is in the arena as it lies now.
+    #[inline(always)]
+    fn is_ready(self, state: &State<L, C>) -> bool {
+        // A fresh borrow of the arena is exposed each time, which costs no instruction.
+        self.arena.0.get().expose_provenance();
+        state.settled_at == core::ptr::from_ref(self).addr()
+    }
+
+    #[inline(always)]
+    fn prepare(self, state: &mut State<L, C>) {
+        if !self.is_ready(state) {
+            self.take_up_arena(state);
+        }
     }
 }
 
@@ -126,18 +132,14 @@ unsafe impl<const N: usize, L: Lock, C: Context> Heap for StaticHeap<N, L, C> {
 
     #[inline(always)]
     fn obtain(&self, layout: Layout, tag: Tag) -> Result<NonNull<u8>, Error> {
-        self.zone
-            .allocate_after(|state| self.settle(state), layout, tag, Caller::UNKNOWN)
+        self.zone.allocate_in(self, layout, tag, Caller::UNKNOWN)
     }
 
     #[inline(always)]
     unsafe fn release(&self, block: NonNull<u8>, layout: Layout) -> Result<(), Fault> {
         let claim = Claim::sized(block, layout.size());
         // SAFETY: the caller's contract.
-        unsafe {
-            self.zone
-                .free_after(|state| self.settle(state), claim, Caller::UNKNOWN)
-        }
+        unsafe { self.zone.free_in(self, claim, Caller::UNKNOWN) }
     }
 
     #[inline(always)]
@@ -150,13 +152,8 @@ unsafe impl<const N: usize, L: Lock, C: Context> Heap for StaticHeap<N, L, C> {
         let claim = Claim::sized(block, old.size());
         // SAFETY: the caller's contract.
         unsafe {
-            self.zone.resize_after(
-                |state| self.settle(state),
-                claim,
-                new.size(),
-                new.align(),
-                Caller::UNKNOWN,
-            )
+            self.zone
+                .resize_in(self, claim, new.size(), new.align(), Caller::UNKNOWN)
         }
     }
 }

@@ -8,7 +8,7 @@
 //! guard the bytes before the payload, and lead from a payload back to the block's start.
 
 use super::word::{Word, state};
-use super::{GRAIN, HEADER, Site, USIZE, Used, load, round_up, store};
+use super::{GRAIN, HEADER, Shape, Site, USIZE, Used, load, round_up, store};
 
 const SIZE: usize = 0;
 const CHECK: usize = USIZE;
@@ -136,13 +136,45 @@ unsafe fn set_word(first: usize, offset: usize, value: usize) {
 }
 
 impl Site {
+    /// The live block whose payload is here, if it is intact, and has owner fields and no other
+    /// extra. Knowing the prefix makes this several times faster than the general check.
+    #[inline(always)]
+    pub fn intact_owned(self) -> Option<Used> {
+        let header = self.header();
+        let kind = Flags(header.field() as u8).without(Flags::PLACED.with(Flags::PURGEABLE));
+        if header.state() != state::EXTENDED || kind != Flags::OWNED.with(Flags::EXTENDED) {
+            return None;
+        }
+        let start = self.back(Flags::OWNED.prefix())?;
+        let shape = Shape {
+            header,
+            size: start.size_in_prefix(Flags::OWNED)?,
+        };
+        let block = Used {
+            span: start.span(shape.extent())?,
+            shape,
+        };
+        (start.header() == header
+            && block.is_sealed()
+            && block.has_canary()
+            && block.has_inner_headers())
+        .then_some(block)
+    }
+
     /// The size in the prefix here, if the prefix is in the region and adds up.
     #[inline(never)]
     pub(super) fn extended_size(self, flags: Flags) -> Option<usize> {
+        self.size_in_prefix(flags)
+    }
+
+    #[inline(always)]
+    fn size_in_prefix(self, flags: Flags) -> Option<usize> {
         self.span(flags.prefix())?;
-        let words = (self.at..self.at + flags.prefix() - GRAIN).step_by(USIZE);
+        let words = (flags.prefix() - GRAIN) / USIZE;
         // SAFETY: the prefix is in the region.
-        let sum = words.fold(0, |sum, at| sum ^ unsafe { load::<usize>(at) });
+        let sum = (0..words).fold(0, |sum, word| {
+            sum ^ unsafe { load::<usize>(self.at + word * USIZE) }
+        });
         // SAFETY: as above.
         let size: usize = unsafe { load(self.at + SIZE) };
         (sum == self.at && size <= isize::MAX as usize).then_some(size)
@@ -183,7 +215,7 @@ impl Used {
     }
 
     /// Sets or clears a flag of an extended block, one that does not change the prefix's length.
-    #[inline]
+    #[inline(always)]
     pub fn set_flag(self, flag: Flags, on: bool) -> Self {
         let old = self.shape.flags();
         let flags = if on {

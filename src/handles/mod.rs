@@ -167,9 +167,7 @@ impl<'z, L: Lock, C> Handles<'z, L, C> {
         // Undoes all if the allocation fails or `item` panics.
         let undo = Finally(|| _ = self.discard(index, |_| Ok(())));
         let tag = tag.with_flags(Flags::OWNED.with(Flags::MOVABLE));
-        let block = self
-            .zone
-            .allocate_after(|_| (), layout, tag, Caller::here())?;
+        let block = self.zone.allocate_in((), layout, tag, Caller::here())?;
         let adopted = self.zone.checked(|state| {
             let live = state.zone.live(Claim::bare(block), Flags::NONE)?;
             let slot = self.table.slot(state, index);

@@ -3,14 +3,14 @@
 use crate::error::{Checked, Damage};
 use crate::format::{Bounds, GRAIN, OVERHEAD, Span};
 
-/// Each size up to this has a list of its own.
-pub(crate) const MAX_SMALL: usize = 256;
+/// Each size up to this has a list of its own. On 32 bits, that is all that `Zone` has room for.
+pub(crate) const MAX_SMALL: usize = if WIDE { 1024 } else { 256 };
 /// Larger sizes, up to this, share a few lists, each serving one extent at a time.
 /// Programs use few such sizes, but use them often.
 const MAX_DEFERRED: usize = 8192;
 const MAX_SHARED_EXTENT: usize = MAX_DEFERRED + OVERHEAD;
 const SMALL_LISTS: usize = MAX_SMALL / GRAIN;
-const SHARED_LISTS: usize = if WIDE { 64 } else { 16 };
+const SHARED_LISTS: usize = if WIDE { 32 } else { 16 };
 const LISTS: usize = SMALL_LISTS + SHARED_LISTS;
 const WIDE: bool = usize::BITS > 32;
 

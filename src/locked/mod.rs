@@ -8,10 +8,11 @@ mod owned;
 mod parent;
 mod pursuit;
 mod requests;
+mod tiers;
 
 pub(crate) use owned::adopt;
 pub use parent::ParentHeap;
-pub(crate) use requests::Caller;
+pub(crate) use tiers::{Arena, Caller};
 
 use core::alloc::Layout;
 use core::cell::UnsafeCell;
@@ -38,7 +39,8 @@ use parent::Loan;
 /// which by default stops the program. Calls that only look at the heap just return it.
 ///
 /// ```
-/// use tagzone::{LockedZone, allocator_api2::vec::Vec};
+/// use allocator_api2::vec::Vec;
+/// use tagzone::LockedZone;
 ///
 /// static ZONE: LockedZone = LockedZone::empty();
 /// static mut BANK: [u8; 4096] = [0; 4096];
@@ -107,7 +109,10 @@ impl<L: Lock, C> LockedZone<L, C> {
     #[inline(always)]
     pub(crate) fn hold<R>(&self, work: impl FnOnce(&mut State<L, C>) -> R) -> R {
         // SAFETY: the lock keeps other contexts out, and `work` does not come back here.
-        self.lock.with(|| work(unsafe { &mut *self.state.get() }))
+        self.lock.with(
+            #[inline(always)]
+            || work(unsafe { &mut *self.state.get() }),
+        )
     }
 
     /// Runs a job of several holds, between which the zone keeps `cursor` valid.

@@ -9,7 +9,7 @@ use core::ptr::{self, NonNull};
 use super::{Caller, LockedZone, State};
 use crate::error::{Checked, Damage, Error, Fault, FaultKind};
 use crate::format::OwnerField::{Newer, Older, Owner};
-use crate::format::{Flags, Used};
+use crate::format::{Flags, Site, Used};
 use crate::lock::Lock;
 use crate::tag::Tag;
 use crate::zone::{Claim, Job, Live};
@@ -54,7 +54,7 @@ impl<L: Lock, C> PurgeList<L, C> {
     }
 
     /// Takes an owned block off the list if it is on it, and puts it at the newest end if asked.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, block: Used, purgeable: bool) -> Used {
         let (first, was) = (
             block.span.first(),
@@ -128,6 +128,17 @@ impl<L: Lock, C> State<L, C> {
         Ok(())
     }
 
+    /// Fails if the block is to be purgeable, and has no owner variable to say so.
+    #[inline(always)]
+    fn retag_owned(&mut self, block: Used, tag: Tag, purgeable: bool) -> Option<()> {
+        // SAFETY: the block is owned.
+        if purgeable && unsafe { Owner.get(block.span.first()) } == 0 {
+            return None;
+        }
+        self.purgeable.set(block, purgeable).retag(tag.any());
+        Some(())
+    }
+
     /// The live block that starts at `first`, which the zone itself has remembered.
     pub fn live_at(&self, first: usize) -> Checked<Live> {
         let site = self.zone.space.regions.site(first);
@@ -162,12 +173,7 @@ impl<L: Lock, C> LockedZone<L, C> {
         tag: Tag,
         owner: *mut *mut u8,
     ) -> Result<NonNull<u8>, Error> {
-        let block = self.allocate_after(
-            |_| (),
-            layout,
-            tag.with_flags(Flags::OWNED),
-            Caller::UNKNOWN,
-        )?;
+        let block = self.allocate_in((), layout, tag.with_flags(Flags::OWNED), Caller::UNKNOWN)?;
         // SAFETY: the caller's contract.
         unsafe { self.set_owner(block, owner) }?;
         Ok(block)
@@ -207,14 +213,23 @@ impl<L: Lock, C> LockedZone<L, C> {
         tag: Tag,
         purgeable: bool,
     ) -> Result<(), Fault> {
-        self.change_owned(block, |state, block| {
-            // SAFETY: the block is owned.
-            let allowed = !purgeable || unsafe { Owner.get(block.span.first()) } != 0;
-            allowed.then(|| _ = state.purgeable.set(block, purgeable).retag(tag.any()))
-        })
+        let is_done = self.hold(
+            #[inline(always)]
+            |state| {
+                let site = state.zone.space.regions.home().site(block.addr().get());
+                site.and_then(Site::intact_owned)
+                    .and_then(|block| state.retag_owned(block, tag, purgeable))
+            },
+        );
+        match is_done {
+            Some(()) => Ok(()),
+            None => self.change_owned(block, |state, block| {
+                state.retag_owned(block, tag, purgeable)
+            }),
+        }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn change_owned(
         &self,
         block: NonNull<u8>,

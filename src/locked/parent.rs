@@ -185,7 +185,8 @@ impl<L: Lock, C> LockedZone<L, C> {
 /// behind the lock `L`. It has no headers, and a call takes time in the number of its holes.
 ///
 /// ```
-/// use tagzone::{LockedZone, ParentHeap, allocator_api2::boxed::Box};
+/// use allocator_api2::boxed::Box;
+/// use tagzone::{LockedZone, ParentHeap};
 ///
 /// static RAM: ParentHeap = ParentHeap::empty();
 /// static AUDIO: LockedZone = LockedZone::empty();

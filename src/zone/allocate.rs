@@ -12,6 +12,8 @@ use crate::tag::Tag;
 
 /// How far the fast path may cut into the run before holes and deferred blocks are considered.
 const WINDOW: usize = 4096;
+/// A block of up to this extent tends to be followed by more like it.
+const MAX_FOLLOWED: usize = 256 + OVERHEAD;
 
 /// A request, and the block that it replaces if that could be resized in place instead.
 #[derive(Clone, Copy)]
@@ -101,7 +103,7 @@ impl Zone {
 
     /// `extent` is that of a small block.
     #[inline(always)]
-    pub(super) fn reuse_or_cut(&mut self, extent: usize, align_mask: usize) -> Option<Span> {
+    fn reuse_or_cut(&mut self, extent: usize, align_mask: usize) -> Option<Span> {
         if let Some((list, head)) = self.waiting(Some(List::small(extent)), align_mask) {
             return self.deferred.pop(list, head).ok().map(|()| head);
         }
@@ -159,7 +161,7 @@ impl Zone {
             extent,
             align_mask: if ALIGNED { align_mask } else { 0 },
         };
-        if self.is_peppered() {
+        if self.is_peppered(extent) {
             return None;
         }
         let span = self.take_merged(&need).ok()??;
@@ -237,8 +239,8 @@ impl Zone {
         let (gap, block, mut rest) = need.carve(source);
         // SAFETY: the caller's contract.
         unsafe { self.space.claim(source) };
-        // More small requests tend to follow, so they get what is left of this block.
-        let small = need.extent <= MAX_SMALL + OVERHEAD && need.shape.is_compact();
+        // The requests that follow a small one get what is left of its block.
+        let small = need.extent <= MAX_FOLLOWED && need.shape.is_compact();
         if small && rest.extent() > GRAIN {
             rest = self.space.swap_run(rest);
         }

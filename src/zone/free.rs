@@ -74,6 +74,16 @@ impl Zone {
         true
     }
 
+    /// Defers a small block that has been checked, if the gate still admits it.
+    #[inline(always)]
+    pub(crate) fn defer_if_admitted(&mut self, block: Span) -> bool {
+        let is_admitted = self.deferred.admits(block.first());
+        if is_admitted {
+            self.defer(List::small(block.extent()), block);
+        }
+        is_admitted
+    }
+
     #[inline(always)]
     pub(super) fn defer(&mut self, list: List, block: Span) {
         self.deferred.push(list, block);

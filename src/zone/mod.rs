@@ -20,7 +20,7 @@ pub(crate) use figures::largest_extent;
 pub(crate) use free::merge_all;
 pub(crate) use relocate::Relocation;
 pub(crate) use rescue::rescue;
-pub(crate) use resize::copy_payload;
+pub(crate) use resize::{copy_grains, copy_payload};
 pub(crate) use tagged::goes_with;
 #[cfg(feature = "diagnostics")]
 pub(crate) use walk::totals;

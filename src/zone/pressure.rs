@@ -12,6 +12,8 @@ const TIGHT_PART: usize = 32;
 const PEPPERED_PART: usize = 64;
 /// The holes count as far more from this many times their bytes up.
 const PEPPERED_RATIO: usize = 8;
+/// A block of more than this extent is one that islands would keep out.
+const LARGE: usize = 4096;
 
 impl Zone {
     /// Whether a few blocks should be merged before free space is cut. So a roomy heap seldom
@@ -24,13 +26,14 @@ impl Zone {
             || self.mode.has(Mode::DRAINING)
     }
 
-    /// Whether all should be merged first: many blocks wait, and far more bytes lie in holes, which
-    /// they may be all that splits. That is so at the end of a level, say, and if they were reused
-    /// where they are, they would be islands for another.
+    /// Whether all should be merged before a large block is cut: many blocks wait, and far more
+    /// bytes lie in holes, which they may be all that splits. That is so at the end of a level, say,
+    /// and if they were reused where they are, they would be islands for another.
     #[inline(always)]
-    pub(crate) fn is_peppered(&self) -> bool {
+    pub(crate) fn is_peppered(&self, extent: usize) -> bool {
         let deferred = self.deferred_bytes();
-        deferred > self.figures.capacity / PEPPERED_PART
+        extent > LARGE
+            && deferred > self.figures.capacity / PEPPERED_PART
             && self.space.bytes_in_holes() / PEPPERED_RATIO > deferred
     }
 }

@@ -60,7 +60,7 @@ impl Zone {
     /// An attempt that declines if the rescue should merge first.
     #[inline(always)]
     pub(crate) fn first_attempt(&mut self, job: &Job) -> Checked<Option<NonNull<u8>>> {
-        if self.is_peppered() {
+        if self.is_peppered(job.need.extent) {
             Ok(None)
         } else {
             self.attempt(job)

@@ -15,6 +15,10 @@ use crate::tag::Tag;
 /// How many deferred blocks one block may merge in order to grow.
 const MOST_MERGES: usize = 3;
 
+/// The largest size for the fast path, whose copy is a plain loop.
+const MAX_COPIED_INLINE: usize = 256;
+static_assertions::const_assert!(MAX_COPIED_INLINE <= MAX_SMALL);
+
 impl Zone {
     /// Changes a block's size, and keeps its alignment, its tag and its contents.
     ///
@@ -75,8 +79,8 @@ impl Zone {
         Ok(new)
     }
 
-    /// The fast path: resizes a small block within its extent, or allocates a larger small one for
-    /// it. Returns the old block and the new payload. It changes nothing if it fails.
+    /// The fast path: resizes a small block within its extent, or gives it a larger one that is
+    /// waiting. Returns the old block and the new payload. It changes nothing if it fails.
     ///
     /// # Safety
     /// As for [`Zone::free_small`].
@@ -87,7 +91,7 @@ impl Zone {
         new_size: usize,
         align: usize,
     ) -> Option<(Used, NonNull<u8>)> {
-        if SMALL_CODE || new_size.wrapping_sub(1) >= MAX_SMALL {
+        if SMALL_CODE || new_size.wrapping_sub(1) >= MAX_COPIED_INLINE {
             return None;
         }
         // SAFETY: the caller's contract.
@@ -97,35 +101,31 @@ impl Zone {
             compact_extent(new_size),
         );
         if extent <= old.span.extent() {
-            if claim.payload & (align - 1) != 0 || old.span.extent() - extent == GRAIN {
-                return None;
-            }
-            return Some((old, self.shrink_small(old.span, extent, shape)));
+            let fits = extent == old.span.extent() && claim.payload & (align - 1) == 0;
+            return fits.then(|| (old, Used::create(old.span, shape).pointer()));
         }
         // Growing in place while blocks of the new size wait would leave those to pile up.
         let list = List::small(extent);
-        let may_grow = match self.deferred.head(list) {
-            Some(waiting) => waiting.first() == old.span.end(),
-            None => self.may_grow(old.span),
-        };
-        if may_grow {
-            return None;
-        }
-        let span = self.reuse_or_cut(extent, align - 1)?;
-        Some((old, self.create(span, shape)))
+        let head = self
+            .deferred
+            .head(list)
+            .filter(|head| head.first() != old.span.end() && head.first() & (align - 1) == 0)?;
+        self.deferred.pop(list, head).ok()?;
+        Some((old, self.create(head, shape)))
     }
 
-    /// Gives a small block a shape that fits it. What is cut off is deferred, as if it had been a
-    /// block of its own, so it is nothing or at least two grains.
+    /// Shrinks a block by two grains or more. What is cut off is deferred, as if it had been a
+    /// small block of its own.
     #[inline(always)]
-    fn shrink_small(&mut self, old: Span, extent: usize, shape: Shape) -> NonNull<u8> {
-        let (span, rest) = old.split(extent);
-        if rest.extent() != 0 {
-            Used::create(rest, Shape::compact(rest.extent() - OVERHEAD, shape.tag()));
-            self.figures.add_block(0);
-            self.defer(List::small(rest.extent()), rest);
-        }
-        Used::create(span, shape).pointer()
+    fn shrink_quickly(&mut self, old: Span, need: &Need) -> NonNull<u8> {
+        let (span, rest) = old.split(need.extent);
+        Used::create(
+            rest,
+            Shape::compact(rest.extent() - OVERHEAD, need.shape.tag()),
+        );
+        self.figures.add_block(0);
+        self.defer(List::small(rest.extent()), rest);
+        Used::create(span, need.shape).pointer()
     }
 
     /// Whether what follows `block` seems free, or is deferred and could be taken off its list.
@@ -194,6 +194,13 @@ impl Zone {
             .intact_compact()
             .filter(|block| claim.allows(block.shape.size()))?;
         let need = Need::new(Shape::compact(new_size, block.shape.tag()), align);
+        let cut_off = block.span.extent().wrapping_sub(need.extent);
+        if (2 * GRAIN..=MAX_SMALL).contains(&cut_off)
+            && claim.payload & need.align_mask == 0
+            && self.deferred.admits(claim.payload + need.extent)
+        {
+            return Some((self.shrink_quickly(block.span, &need), 0));
+        }
         let may_stay = need.extent <= block.span.extent() || self.may_grow(block.span);
         if may_stay && self.resize_in_place(&Live { site, block }, &need).ok()? {
             return Some((block.pointer(), 0));
@@ -290,7 +297,7 @@ pub(crate) unsafe fn copy_payload(from: usize, to: NonNull<u8>, bytes: usize) {
 /// # Safety
 /// As for [`copy_payload`]; and the new block is larger by a grain or more.
 #[inline(always)]
-unsafe fn copy_grains(block: Span, to: NonNull<u8>) {
+pub(crate) unsafe fn copy_grains(block: Span, to: NonNull<u8>) {
     type Grain = MaybeUninit<u64>;
     let (mut from, mut to) = (
         core::ptr::with_exposed_provenance::<Grain>(block.first()),
