@@ -83,7 +83,7 @@ fn the_reclaim_hook_runs_until_the_request_fits_or_it_has_no_more() {
         (5, 0)
     );
     let block = unsafe { HEAP.reallocate(block, layout(1400, 2), 2000) }.unwrap();
-    assert_eq!(CACHE.with_borrow(Vec::len), 1);
+    assert_eq!(CACHE.with_borrow(Vec::len), 4);
     assert_eq!(
         unsafe { HEAP.reallocate(block, layout(2000, 2), 5000) },
         Err(Error::Full)

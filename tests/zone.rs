@@ -83,6 +83,30 @@ fn even_above_4_gib() {
 }
 
 #[test]
+fn a_block_grows_over_both_neighbours_and_past_64_kib_without_room_for_two() {
+    let (mut zone, _memory) = zone(100_000);
+    let [below, mut block] =
+        [10_000, 50_000].map(|size| zone.allocate(bytes(size), tag(5)).unwrap());
+    let mut size = 50_000;
+    for new_size in [80_000, 99_000] {
+        fill(block, size, 4);
+        block = unsafe { zone.reallocate(block, bytes(size), new_size) }.unwrap();
+        assert_filled(block, size, size, 4);
+        assert_eq!(
+            (zone.validate(), unsafe { zone.info(block) }.unwrap().tag),
+            (Ok(()), tag(5).any())
+        );
+        if std::mem::replace(&mut size, new_size) == 50_000 {
+            unsafe { zone.free(below) }.unwrap();
+        }
+    }
+    assert_eq!(
+        (zone.stats().live_blocks, zone.stats().failed_requests),
+        (1, 0)
+    );
+}
+
+#[test]
 fn hundreds_of_regions_are_all_used() {
     let (mut zone, memory) = (Zone::empty(), Memory::new(300 * 128, 0));
     for index in (0..300).map(|index| index * 7 % 300) {

@@ -94,13 +94,16 @@ impl<L: Lock, C> LockedZone<L, C> {
                 });
                 if let Some(record) = job
                     .old
-                    .filter(|_| moved_from != 0)
+                    .filter(|_| job.is_apart(new))
                     .and_then(|old| old.block.record())
                 {
                     live.block.set_record(record);
                 }
             }
         });
+        if !job.is_apart(new) {
+            return Ok(new);
+        }
         // SAFETY: the caller's contract.
         unsafe {
             self.finish_resize(

@@ -82,7 +82,7 @@ impl Flags {
 
     /// The length of the prefix.
     #[inline(always)]
-    pub(super) const fn prefix(self) -> usize {
+    pub const fn prefix(self) -> usize {
         self.record_offset()
             + if self.has(Self::RECORD) {
                 RECORD_BYTES

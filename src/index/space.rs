@@ -117,7 +117,8 @@ impl Space {
     }
 
     /// The free space that starts at the boundary `site`. It is empty if a used block does.
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub fn free_after(&self, site: Site) -> Checked<Span> {
         if site.address() == self.run.first {
             Ok(self.run.span())
@@ -134,7 +135,7 @@ impl Space {
 
     /// The free space that ends at the boundary `site`. It is empty if a used block does.
     #[inline(always)]
-    pub fn free_before(&self, site: Site) -> Checked<Span> {
+    fn free_before(&self, site: Site) -> Checked<Span> {
         let damaged = Damage::before(site.address());
         if site.address() == self.run.end {
             Ok(self.run.span())
@@ -154,12 +155,46 @@ impl Space {
         }
     }
 
+    /// The free space on both sides of `block`, which starts at `site`.
+    #[cfg_attr(not(small_code), inline(always))]
+    pub fn free_around(&self, site: Site, block: Span) -> Checked<(Span, Span)> {
+        Ok((
+            self.free_before(site)?,
+            self.free_after(site.end_of(block))?,
+        ))
+    }
+
+    /// Joins a used block and the free space beside it into one span, which is then to be given
+    /// back or made a block. The block's `payload` is left as it is.
+    ///
+    /// # Safety
+    /// `before` and `after` are what [`Space::free_around`] has just given.
+    #[cfg_attr(not(small_code), inline(always))]
+    pub unsafe fn absorb(
+        &mut self,
+        before: Span,
+        block: Span,
+        payload: usize,
+        after: Span,
+    ) -> Span {
+        block.spoil_used(payload);
+        // SAFETY: the caller's contract.
+        unsafe {
+            self.claim(before);
+            self.claim(after);
+        }
+        let whole = before.join(block).join(after);
+        self.cursors.sweep(whole);
+        whole
+    }
+
     /// Takes free space out of the index. If that was the run, the next span to be given back
     /// takes its place.
     ///
     /// # Safety
     /// `span` is the run, or came from one of the three checks above since the last `give_back`.
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub unsafe fn claim(&mut self, span: Span) {
         if span.first() == self.run.first {
             // The window's length is kept for the next run.
@@ -185,7 +220,8 @@ impl Space {
     }
 
     /// Makes `span` free. It may be empty; it has no free neighbour and no valid ends inside it.
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub fn give_back(&mut self, span: Span) {
         if self.run.first == 0 {
             let limit = span.first() + self.run.limit.min(span.extent());

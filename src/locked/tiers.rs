@@ -316,11 +316,14 @@ impl<L: Lock, C> LockedZone<L, C> {
             return unsafe { self.resize_observed(claim, &job, keep, caller) };
         }
         let new = self.pursue_unobserved(&job)?;
+        if !job.is_apart(new) {
+            return Ok(new);
+        }
         // SAFETY: the caller's contract; and `keep` bytes fit in both blocks.
         unsafe { self.finish_resize(claim, new, keep, caller) }
     }
 
-    /// Moves the contents to `new`, if that is another block, and frees the old one.
+    /// Copies the contents to `new`, which is another block, and frees the old one.
     ///
     /// # Safety
     /// `new` has not been handed out, and both blocks have `keep` bytes.
@@ -332,9 +335,6 @@ impl<L: Lock, C> LockedZone<L, C> {
         keep: usize,
         caller: Caller,
     ) -> Result<NonNull<u8>, Error> {
-        if new.addr().get() == old.payload {
-            return Ok(new);
-        }
         // SAFETY: the caller's contract.
         unsafe {
             copy_payload(old.payload, new, keep);

@@ -10,8 +10,6 @@ use crate::format::{Flags, GRAIN, MAX_COMPACT, OVERHEAD, Shape, Span, Used, comp
 use crate::index::{List, MAX_SMALL, Need};
 use crate::tag::Tag;
 
-/// How far the fast path may cut into the run before holes and deferred blocks are considered.
-const WINDOW: usize = 4096;
 /// A block of up to this extent tends to be followed by more like it.
 const MAX_FOLLOWED: usize = 256 + OVERHEAD;
 
@@ -246,7 +244,8 @@ impl Zone {
         }
         self.space.give_back(rest);
         if small && !self.mode.has(Mode::OBSERVED) {
-            self.space.run.open_window(WINDOW);
+            let window = self.window();
+            self.space.run.open_window(window);
         }
         if gap.extent() != 0 {
             self.space.give_back(gap);

@@ -185,16 +185,9 @@ impl Zone {
             .regions
             .site(span.first())
             .ok_or(Damage::at(span.first()))?;
-        let before = self.space.free_before(site)?;
-        let after = self.space.free_after(site.end_of(span))?;
-        span.spoil_used(payload);
+        let (before, after) = self.space.free_around(site, span)?;
         // SAFETY: both have just been checked.
-        unsafe {
-            self.space.claim(before);
-            self.space.claim(after);
-        }
-        let whole = before.join(span).join(after);
-        self.space.cursors.sweep(whole);
+        let whole = unsafe { self.space.absorb(before, span, payload, after) };
         if whole.extent() == site.bounds().span().extent() {
             self.has_emptied_region = true;
         }

@@ -9,6 +9,7 @@ mod pressure;
 mod relocate;
 mod rescue;
 mod resize;
+mod stretch;
 mod tagged;
 mod walk;
 

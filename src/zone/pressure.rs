@@ -3,6 +3,12 @@
 //! Merging late is what makes a zone fast, and merging too late is what would fragment it.
 
 use super::{Mode, Zone};
+use crate::format::GRAIN;
+
+/// The window is a 64th of the heap, within these bounds.
+const LEAST_WINDOW: usize = 512;
+const TIGHT_WINDOW: usize = 2048;
+const ROOMY_WINDOW: usize = 32 * 1024;
 
 /// Once merged free space is down to this many eighths of the heap, deferred blocks may be only
 /// the given part of it. Until then they may equal it.
@@ -16,13 +22,29 @@ const PEPPERED_RATIO: usize = 8;
 const LARGE: usize = 4096;
 
 impl Zone {
+    #[inline(always)]
+    fn is_tight(&self) -> bool {
+        self.space.bytes() <= self.figures.capacity / 8 * TIGHT_EIGHTHS
+    }
+
+    /// How far the fast path may cut into the run before holes and pressure are considered again.
+    #[inline(always)]
+    pub(super) fn window(&self) -> usize {
+        let roomy = (self.figures.capacity / 64).min(ROOMY_WINDOW) & !(GRAIN - 1);
+        if self.is_tight() {
+            roomy.min(TIGHT_WINDOW)
+        } else {
+            roomy
+        }
+        .max(LEAST_WINDOW)
+    }
+
     /// Whether a few blocks should be merged before free space is cut. So a roomy heap seldom
     /// merges, and a tight one merges before it has cut up its last large block.
     #[inline(always)]
     pub(super) fn is_under_pressure(&self) -> bool {
         let (deferred, merged) = (self.deferred_bytes(), self.space.bytes());
-        let is_tight = merged <= self.figures.capacity / 8 * TIGHT_EIGHTHS;
-        deferred > merged / TIGHT_PART && (is_tight || deferred > merged)
+        deferred > merged / TIGHT_PART && (self.is_tight() || deferred > merged)
             || self.mode.has(Mode::DRAINING)
     }
 

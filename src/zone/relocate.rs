@@ -28,10 +28,8 @@ impl Zone {
             block.shape.flags().without(Flags::PLACED),
         );
         let need = Need::new(Shape::new(size, tag, flags), align);
-        let before = self.space.free_before(site)?;
-        let left = before
-            .join(block.span)
-            .join(self.space.free_after(site.end_of(block.span))?);
+        let (before, after) = self.space.free_around(site, block.span)?;
+        let left = before.join(block.span).join(after);
         let is_better = |hole: &Span| {
             hole.extent() < left.extent() && !(left.first()..left.end()).contains(&hole.first())
         };
@@ -46,11 +44,13 @@ impl Zone {
         let Some(gap) = need.gap_in(whole).filter(|&gap| gap < before.extent()) else {
             return Ok(None);
         };
-        // SAFETY: it has just been checked.
-        unsafe { self.space.claim(before) };
-        block.span.spoil_used(block.payload());
-        self.space.cursors.sweep(whole);
+        // SAFETY: both have just been checked.
+        unsafe {
+            self.space
+                .absorb(before, block.span, block.payload(), after)
+        };
         let (gap, span) = whole.split(gap);
+        self.space.give_back(after);
         self.space.give_back(gap);
         self.figures.remove_block(block.span.extent());
         self.figures.add_block(span.extent());

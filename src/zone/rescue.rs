@@ -2,6 +2,7 @@
 
 use core::ptr::NonNull;
 
+use super::stretch::stretch;
 use super::{Job, Mode, Piece, Slices, Zone, merge_all};
 use crate::error::{Checked, Error};
 use crate::format::GRAIN;
@@ -35,8 +36,11 @@ pub(crate) fn rescue(
                 zone.attempt(job)?,
             ))
         })?;
-        if block.is_some() || !has_more {
+        if block.is_some() {
             return Ok(block);
+        }
+        if !has_more {
+            return stretch(&mut zone, job);
         }
         is_first = false;
     }

@@ -24,7 +24,8 @@ impl Zone {
     ///
     /// A block always shrinks in place. It grows in place if the space after it is free, unless
     /// it passes 64 KiB, or is small and a freed block of the new size is waiting. Otherwise it
-    /// moves, as a static block does. The cost is that of an allocation, a copy and a free.
+    /// moves, as a static block does; if there is no room elsewhere, it moves within the free space
+    /// around it. The cost is that of an allocation, a copy and a free.
     ///
     /// # Errors
     /// Those of [`Zone::allocate`] and [`Zone::deallocate`]. The old block is then intact, and
@@ -160,7 +161,11 @@ impl Zone {
             None => {
                 // SAFETY: the caller's contract.
                 let (job, keep) = unsafe { self.plan_resize(claim, new_size, align) }?;
-                (self.pursue(&job)?, keep)
+                let new = self.pursue(&job)?;
+                if !job.is_apart(new) {
+                    return Ok(new);
+                }
+                (new, keep)
             }
         };
         if new.addr().get() != claim.payload {

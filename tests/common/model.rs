@@ -276,7 +276,8 @@ impl Model {
                     pointer == old.pointer || size > old.layout.size(),
                     "a block moved to shrink"
                 );
-                if pointer != old.pointer {
+                let first = pointer.addr().get() - prefix;
+                if !(first..first + extent(size, prefix)).contains(&old.range().start) {
                     self.peak = self
                         .peak
                         .max(self.used + old.range().len() + extent(size, prefix));
@@ -291,13 +292,21 @@ impl Model {
             Err(error) => {
                 self.insert(old);
                 self.judge_failure(error, new, prefix);
-                let after = self
-                    .gaps()
-                    .into_iter()
-                    .find(|gap| gap.start == old.range().end);
-                let room = old.range().len() + after.map_or(0, |gap| gap.len());
+                let (gaps, range) = (self.gaps(), old.range());
+                let beside = gaps
+                    .iter()
+                    .filter(|gap| gap.start == range.end || gap.end == range.start);
+                let room = range.len() + beside.map(|gap| gap.len()).sum::<usize>();
                 assert!(
-                    prefix != old.prefix || room < extent(size, prefix),
+                    new.align() > 8 || room < extent(size, prefix),
+                    "it could have grown where it is"
+                );
+                let after = gaps
+                    .iter()
+                    .find(|gap| gap.start == range.end)
+                    .map_or(0, |gap| gap.len());
+                assert!(
+                    prefix != old.prefix || range.len() + after < extent(size, prefix),
                     "it could have grown in place"
                 );
             }
