@@ -207,7 +207,8 @@ impl Used {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub(super) fn has_inner_headers(self) -> bool {
         // SAFETY: the last grain of the prefix.
         let inner = |back| unsafe { load::<Word>(self.payload() - back) } == self.shape.header;

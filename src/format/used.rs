@@ -34,7 +34,8 @@ pub(crate) struct Shape {
 
 impl Shape {
     /// A block is compact unless it is large or has flags. `size` is at most `isize::MAX`.
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub fn new(size: usize, tag: AnyTag, flags: Flags) -> Self {
         if size <= MAX_COMPACT && flags == Flags::NONE {
             return Self::compact(size, tag);
@@ -80,7 +81,8 @@ impl Shape {
     }
 
     /// The distance from `first` to the payload.
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub fn prefix(self) -> usize {
         if self.is_compact() {
             0
@@ -90,7 +92,8 @@ impl Shape {
     }
 
     /// An empty payload still gets a grain, so that its place can be listed once it is free.
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub fn extent(self) -> usize {
         self.prefix() + compact_extent(self.size.max(1))
     }
@@ -106,7 +109,8 @@ pub(crate) struct Used {
 impl Site {
     /// The used or deferred block that the header here describes, if it stays in the region.
     /// Its tail is not looked at.
-    #[inline]
+    #[cfg_attr(not(small_code), inline)]
+    #[cfg_attr(small_code, inline(never))]
     pub fn used_block(self) -> Option<Used> {
         let header = self.header();
         let size = match header.state() {
@@ -252,7 +256,8 @@ impl Used {
     }
 
     /// Writes the header, the canary and the tail, and an extended block's copies of them.
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub fn seal(self) {
         if !self.shape.is_compact() {
             self.seal_prefix();

@@ -52,7 +52,8 @@ impl Bins {
     };
 
     /// The first block of the lowest class from `class` up that has one, and that class.
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub fn first_from(&self, mut class: usize) -> Option<(usize, usize)> {
         loop {
             let higher = self.occupied.get(class / BITS)? >> (class % BITS);

@@ -91,7 +91,8 @@ impl Cursors {
     }
 
     /// Notes that `span` no longer has block boundaries inside it.
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub fn sweep(&mut self, span: Span) {
         self.patrol = swept(self.patrol, span);
         for cursor in self.iter().filter(|cursor| !cursor.follows_list) {

@@ -22,7 +22,8 @@ impl Regions {
     }
 
     /// The site at `address`, if a block of this zone could start there.
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub fn site(&self, address: usize) -> Option<Site> {
         self.home
             .site(address)

@@ -38,7 +38,8 @@ impl Need {
         self.gap_at(span.first(), span.extent())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     fn gap_at(&self, first: usize, extent: usize) -> Option<usize> {
         let spare = extent.checked_sub(self.extent)?;
         let gap = first.wrapping_add(self.shape.prefix()).wrapping_neg() & self.align_mask;
@@ -82,7 +83,8 @@ impl<'a> Search<'a> {
 }
 
 impl Space {
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     fn listed(&self, first: usize) -> Checked<Span> {
         self.checked_free(self.regions.site(first).ok_or(Damage::at(first))?)
     }

@@ -166,7 +166,8 @@ impl Zone {
         Some(self.create(span, shape))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(small_code), inline(always))]
+    #[cfg_attr(small_code, inline(never))]
     pub(super) fn create(&mut self, span: Span, shape: Shape) -> NonNull<u8> {
         self.figures.add_block(span.extent());
         Used::create(span, shape).pointer()
