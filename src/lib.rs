@@ -28,6 +28,22 @@ mod scope;
 mod scratch;
 mod split;
 
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../docs/firmware.md")]
+    struct Firmware;
+    #[doc = include_str!("../docs/migrating.md")]
+    struct Migrating;
+    #[doc = include_str!("../docs/tags.md")]
+    struct Tags;
+    #[doc = include_str!("../docs/fragmentation.md")]
+    struct Fragmentation;
+    #[cfg(feature = "diagnostics")]
+    #[doc = include_str!("../docs/diagnostics.md")]
+    struct Diagnostics;
+}
+
 pub use allocator_api2;
 pub use error::{Error, Fault, FaultKind, RegionError};
 pub use format::{DIGITS, EMPTY_STRING, StaticBlock, ZERO_SIZE};

@@ -40,7 +40,7 @@ impl<const N: usize, L: Lock, C> WithZone for StaticHeap<N, L, C> {
 /// Sends small requests to a zone of their own, so that they do not pepper the main heap.
 ///
 /// When that zone is full they spill into the main one. A call costs what the zone's does, and a
-/// reallocation one more hold of the small zone's lock.
+/// look at each zone when a small block is freed or reallocated.
 ///
 /// ```
 /// use tagzone::{SplitHeap, StaticHeap};
@@ -62,10 +62,26 @@ pub struct SplitHeap<'z, S, M> {
     main: &'z M,
 }
 
-impl<'z, S: SingleZone, M: Heap> SplitHeap<'z, S, M> {
+impl<'z, S: SingleZone, M: SingleZone> SplitHeap<'z, S, M> {
     /// Requests of up to `limit` bytes go to `small`. The current tag is that of `main`.
     pub const fn new(small: &'z S, limit: usize, main: &'z M) -> Self {
         Self { small, limit, main }
+    }
+
+    /// Runs `work` on the small zone, if that is where a block of `size` bytes lies.
+    #[inline(always)]
+    fn if_small<R>(
+        &self,
+        claim: Claim,
+        size: usize,
+        work: impl FnOnce(&mut Zone) -> R,
+    ) -> Option<R> {
+        if size > self.limit {
+            return None;
+        }
+        let in_main = self.main.with_zone(|zone| zone.region_start(claim.payload));
+        self.small
+            .with_zone(|zone| (zone.region_start(claim.payload) > in_main).then(|| work(zone)))
     }
 
     /// How many requests the small zone could not meet, in constant time.
@@ -74,9 +90,10 @@ impl<'z, S: SingleZone, M: Heap> SplitHeap<'z, S, M> {
     }
 }
 
-// SAFETY: each block comes from one of the two heaps, and goes back to the one it lies in. Those
-// in the small zone are never larger than the limit.
-unsafe impl<S: SingleZone, M: Heap> Heap for SplitHeap<'_, S, M> {
+// SAFETY: each block comes from one of the two heaps, and goes back to the one it lies in. If
+// one lies in a block of the other, that is the inner one, whose region starts higher. Blocks in
+// the small zone are never larger than the limit.
+unsafe impl<S: SingleZone, M: SingleZone> Heap for SplitHeap<'_, S, M> {
     #[inline]
     fn current_tag(&self) -> Tag {
         self.main.current_tag()
@@ -98,14 +115,7 @@ unsafe impl<S: SingleZone, M: Heap> Heap for SplitHeap<'_, S, M> {
         let claim = Claim::sized(block, layout.size());
         // SAFETY: the caller's contract, and each block goes to the heap that it lies in.
         unsafe {
-            let free_if_small = |zone: &mut Zone| {
-                zone.region_start(claim.payload)
-                    .map(|_| zone.free_small(claim))
-            };
-            match (layout.size() <= self.limit)
-                .then(|| self.small.with_zone(free_if_small))
-                .flatten()
-            {
+            match self.if_small(claim, layout.size(), |zone| zone.free_small(claim)) {
                 Some(true) => Ok(()),
                 Some(false) => self.small.release(block, layout),
                 None => self.main.release(block, layout),
@@ -121,15 +131,10 @@ unsafe impl<S: SingleZone, M: Heap> Heap for SplitHeap<'_, S, M> {
         new: Layout,
     ) -> Result<NonNull<u8>, Error> {
         let claim = Claim::sized(block, old.size());
-        let tag_if_small =
-            |zone: &mut Zone| zone.region_start(claim.payload).map(|_| zone.tag_of(claim));
         // SAFETY: the caller's contract, and each block goes to the heap that it lies in. The copy
         // fits in both blocks, and the new one is not handed out unless the old one is freed.
         unsafe {
-            let Some(tag) = (old.size() <= self.limit)
-                .then(|| self.small.with_zone(tag_if_small))
-                .flatten()
-            else {
+            let Some(tag) = self.if_small(claim, old.size(), |zone| zone.tag_of(claim)) else {
                 return self.main.replace(block, old, new);
             };
             // Without a tag the block is damaged, and its own zone must say so.
@@ -152,5 +157,5 @@ unsafe impl<S: SingleZone, M: Heap> Heap for SplitHeap<'_, S, M> {
     }
 }
 
-global_alloc!([S: SingleZone, M: Heap] SplitHeap<'_, S, M>);
-allocator!([S: SingleZone, M: Heap] SplitHeap<'_, S, M>, |split| split, crate::Heap::current_tag(split));
+global_alloc!([S: SingleZone, M: SingleZone] SplitHeap<'_, S, M>);
+allocator!([S: SingleZone, M: SingleZone] SplitHeap<'_, S, M>, |split| split, crate::Heap::current_tag(split));

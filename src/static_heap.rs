@@ -25,7 +25,8 @@ use crate::zone::Claim;
 /// ```
 ///
 /// It dereferences to its [`LockedZone`], for everything else. A heap that is moved after use
-/// starts again, empty, and never touches its old place.
+/// starts again, empty, and never touches its old place. It also forgets any regions that it was
+/// given, and spans that it had borrowed for live blocks.
 #[repr(C)]
 pub struct StaticHeap<const N: usize, L = DefaultLock, C = DefaultContext> {
     zone: LockedZone<L, C>,

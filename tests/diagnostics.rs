@@ -463,3 +463,41 @@ fn the_map_fits_a_screen_and_shows_an_island() {
         "{map}"
     );
 }
+
+#[test]
+fn a_snapshot_stays_on_block_boundaries_when_a_span_is_replaced() {
+    static RAM: StaticHeap<65_536> = StaticHeap::new();
+    static ZONE: LockedZone = LockedZone::empty();
+    /// Stands for an interrupt, which frees the block and allocates a larger one.
+    struct Out(String, Option<NonNull<u8>>);
+    impl std::fmt::Write for Out {
+        fn write_str(&mut self, text: &str) -> std::fmt::Result {
+            self.0.push_str(text);
+            if let Some(block) = self.1.take_if(|_| self.0.contains("region")) {
+                unsafe { ZONE.free(block) }.unwrap();
+                RAM.largest_free();
+                unsafe {
+                    ZONE.allocate(bytes(30_000), NET)
+                        .unwrap()
+                        .write_bytes(0, 30_000)
+                };
+            }
+            Ok(())
+        }
+    }
+    ZONE.set_parent(&RAM, 65_536);
+    let mut out = Out(String::new(), ZONE.allocate(bytes(100), NET).ok());
+    ZONE.snapshot(&mut out, "", Reason::Request).unwrap();
+    assert!(out.1.is_none() && !out.0.contains("damage"), "{}", out.0);
+}
+
+#[test]
+fn the_largest_request_leaves_room_for_its_record() {
+    let (zone, _memory) = locked(4096);
+    zone.mark();
+    let largest = zone.largest_free();
+    assert!(
+        zone.allocate(bytes(largest + 1), NET).is_err()
+            && zone.allocate(bytes(largest), NET).is_ok()
+    );
+}

@@ -397,3 +397,35 @@ fn the_patrol_finds_damage_within_one_round() {
         blocks[70].addr().get()
     );
 }
+
+#[test]
+fn what_a_freed_struct_is_likely_to_get_does_not_pass_for_a_link() {
+    let writes: [fn([u32; 2], u32) -> [u32; 2]; 5] = [
+        |[a, b], _| [a.wrapping_add(1), b.wrapping_add(1)],
+        |[a, b], _| [a ^ 1 << 30, b ^ 1 << 30],
+        |_, itself| [itself, 0],
+        |_, itself| [0, itself],
+        |_, itself| [itself, itself],
+    ];
+    for write in writes {
+        let (mut zone, _memory) = zone(4096);
+        let block = walled(&mut zone, 16);
+        unsafe {
+            zone.free(block).unwrap();
+            block
+                .cast()
+                .write(write(block.cast().read(), block.addr().get() as u32));
+        }
+        let fault = zone.validate().unwrap_err();
+        assert_eq!(
+            (fault.kind, zone.allocate(bytes(16), OWNER)),
+            (FaultKind::WriteAfterFree, Err(fault.into()))
+        );
+    }
+}
+
+#[test]
+fn the_word_after_the_last_block_is_written_before_it_is_read() {
+    let (_zone, memory) = zone(1024);
+    assert_ne!(memory.contents()[1020..], memory.contents()[500..504]);
+}

@@ -264,3 +264,32 @@ fn random_operations_agree_with_the_model() {
     }
     assert!(purges > 20 && moves > 20, "{purges} purges, {moves} moves");
 }
+
+#[test]
+fn compaction_of_aligned_blocks_settles() {
+    #[derive(Clone, Copy)]
+    #[repr(align(256))]
+    struct Page(#[expect(dead_code, reason = "it only takes room")] u8);
+    for seed in 0..effort(3000).max(200) as u64 {
+        let ((zone, _memory), mut rng) = (locked(16_384), fastrand::Rng::with_seed(seed));
+        let (handles, mut gaps) = (Handles::new(&zone, 16).unwrap(), Vec::new());
+        for _ in 0..12 {
+            let size = rng.usize(1..900);
+            match rng.u8(..4) {
+                0 => _ = handles.insert(&[Page(0)], ANY),
+                1 => _ = handles.insert_with(size / 4, ANY, |_| 0u8),
+                2 => _ = zone.allocate(bytes(8), ANY),
+                _ => gaps.push(allocator_api2::vec![in &zone; 0u8; size]),
+            }
+        }
+        drop(gaps);
+        let budget = Budget {
+            blocks: 4,
+            bytes: 65_536,
+        };
+        assert!(
+            (0..100).any(|_| handles.compact(budget).unwrap().settled),
+            "seed {seed}"
+        );
+    }
+}

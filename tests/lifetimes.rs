@@ -260,3 +260,23 @@ fn small_requests_spill_and_every_block_finds_its_zone() {
     );
     assert_eq!(heap.current_tag(), Tag::DEFAULT);
 }
+
+#[test]
+fn a_block_finds_its_zone_when_one_lies_inside_the_other() {
+    static OUTER: StaticHeap<65_536> = StaticHeap::new();
+    let inner = <tagzone::LockedZone>::empty();
+    inner.set_parent(&OUTER, 32_768);
+    for (small, main) in [(&*OUTER, &inner), (&inner, &*OUTER)] {
+        let heap = SplitHeap::new(small, 256, main);
+        let mut shrunk = ZoneVec::<u8, _>::with_capacity_in(1000, &heap);
+        shrunk.extend([0; 16]);
+        shrunk.shrink_to_fit();
+        let little = Box::new_in(1u8, &heap);
+        assert!(main.contains(shrunk.as_ptr()) && small.contains(&*little));
+        drop((shrunk, little));
+        assert_eq!(
+            (small.validate(), main.validate(), OUTER.stats().used),
+            (Ok(()), Ok(()), 0)
+        );
+    }
+}

@@ -126,3 +126,12 @@ fn a_parent_heap_refuses_bad_memory() {
         ]
     );
 }
+
+#[test]
+fn a_moved_static_heap_has_its_budget_again() {
+    let heap = Box::new(StaticHeap::<256>::new());
+    heap.set_parent(ram(65_536), 10_000);
+    assert!(!unsafe { heap.alloc(bytes(8000)) }.is_null());
+    let moved = Box::new([StaticHeap::new(), *heap]);
+    assert!(!unsafe { moved[1].alloc(bytes(8000)) }.is_null());
+}

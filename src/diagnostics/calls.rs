@@ -49,11 +49,7 @@ impl<L: Lock, C> LockedZone<L, C> {
         caller: Caller,
     ) -> Result<NonNull<u8>, Error> {
         let stamp = self.call_site(caller);
-        let flags = if self.hold(|state| state.observer.keeps_records) {
-            Flags::RECORD
-        } else {
-            Flags::NONE
-        };
+        let flags = self.hold(|state| state.observer.new_block_flags());
         let job = Job::new(layout, tag.with_flags(flags));
         let block = self.pursue_observed(&job, 0, stamp)?;
         self.hold(|state| {

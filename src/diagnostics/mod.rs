@@ -37,6 +37,7 @@ pub use record::{CallSite, Record};
 pub use snapshot::Reason;
 pub use stress::{Failures, Stress};
 
+use crate::format::Flags;
 use crate::lock::Lock;
 use crate::locked::LockedZone;
 use crate::zone::Mode;
@@ -101,6 +102,14 @@ impl Observer {
 
     pub fn forget_memory(&mut self) {
         self.held = HeldQueue::EMPTY;
+    }
+
+    pub fn new_block_flags(&self) -> Flags {
+        if self.keeps_records {
+            Flags::RECORD
+        } else {
+            Flags::NONE
+        }
     }
 
     pub fn held_blocks(&self) -> usize {

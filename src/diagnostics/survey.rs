@@ -115,7 +115,19 @@ impl<L: Lock, C> LockedZone<L, C> {
                     }
                     visit(sight)?;
                 }
-                self.hold(|_| cursor.at.update(|at| at.max(bounds.span().end())));
+                // A damaged list can end the walk of a region early. A span that has been replaced
+                // by a longer one can too, but then its old end is no block boundary.
+                self.hold(|state| {
+                    if state
+                        .zone
+                        .space
+                        .regions
+                        .first_from(cursor.at.get())
+                        .is_err()
+                    {
+                        cursor.at.update(|at| at.max(bounds.span().end()));
+                    }
+                });
             }
         })
     }

@@ -4,10 +4,14 @@
 //! changes, and the first grain of the payload holds a 32-bit link and a check on it.
 
 use super::word::{Word, state};
-use super::{HEADER, Span, Used, load, store};
+use super::{GRAIN, HEADER, Span, Used, load, store};
 
 const DEFER: u8 = state::COMPACT ^ state::DEFERRED;
 const CHECK: usize = size_of::<u32>();
+/// The check is the link, shifted, and the inverse of the block's address. So neither the same
+/// change to both words nor the block's own address with a null passes. A link is whole grains,
+/// so the shift loses nothing.
+const SHIFT: u32 = GRAIN.ilog2();
 
 impl Span {
     /// The link of the deferred block in this span, unless it has been written over.
@@ -15,7 +19,7 @@ impl Span {
     pub fn deferred_link(self) -> Option<u32> {
         // SAFETY: a block has at least one grain of payload.
         let (link, check) = unsafe { (load::<u32>(self.first), load::<u32>(self.first + CHECK)) };
-        (check == link ^ self.first as u32).then_some(link)
+        (check == link.rotate_right(SHIFT) ^ !(self.first as u32)).then_some(link)
     }
 
     /// Whether the span has the header and the tail of a deferred block.
@@ -32,7 +36,7 @@ impl Span {
         // SAFETY: the block has been given back, and has at least one grain of payload.
         unsafe {
             store(self.first, link);
-            store(self.first + CHECK, link ^ self.first as u32);
+            store(self.first + CHECK, link >> SHIFT ^ !(self.first as u32));
             store(self.tail_address(), state::DEFERRED);
         }
     }

@@ -1,5 +1,6 @@
 //! The descriptor at the start of each region: a link, a length, and a check on both.
 
+use super::word::{Word, state};
 use super::{Bounds, GRAIN, HEADER, OVERHEAD, USIZE, load, round_up, store};
 
 /// From the descriptor to the first block's `first`.
@@ -65,6 +66,12 @@ impl Region {
                 [self.next, len, self.next ^ len ^ !self.start()],
             )
         };
+    }
+
+    /// Fills the place of the header that the last block lacks after it, which a resize may read.
+    pub fn mark_end(self) {
+        // SAFETY: those are the last bytes of the region, and no block has them.
+        unsafe { store(self.end() - HEADER, Word::new(state::SPOILED, 0, 0)) };
     }
 
     pub fn start(self) -> usize {

@@ -15,12 +15,16 @@ pub(crate) const fn compact_extent(size: usize) -> usize {
     round_up(size) + OVERHEAD
 }
 
-/// The largest plain request that fits in a free block of `extent`.
-pub(crate) fn largest_request(extent: usize) -> usize {
+/// The largest request with these flags that fits in a free block of `extent`.
+pub(crate) fn largest_request(extent: usize, flags: Flags) -> usize {
     let room = extent.saturating_sub(OVERHEAD);
-    let extended = room.saturating_sub(Flags::EXTENDED.prefix());
-    extended
-        .max(room.min(MAX_COMPACT))
+    let compact = if flags == Flags::NONE {
+        room.min(MAX_COMPACT)
+    } else {
+        0
+    };
+    room.saturating_sub(flags.prefix())
+        .max(compact)
         .min(isize::MAX as usize - (GRAIN - 1))
 }
 

@@ -79,6 +79,7 @@ impl Regions {
             ..region
         }
         .write();
+        region.mark_end();
         self.link(below, region.start());
         self.offer_home(region);
         Ok(true)

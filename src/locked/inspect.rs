@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 
 use super::LockedZone;
 use crate::error::Fault;
-use crate::format::{Used, largest_request};
+use crate::format::{Flags, Used, largest_request};
 use crate::index::Cursor;
 use crate::lock::{Finally, Lock};
 use crate::tag::AnyTag;
@@ -154,7 +154,11 @@ impl<L: Lock, C> LockedZone<L, C> {
     /// The largest request that succeeds now without borrowing, purging or reclaiming, as
     /// [`Zone::largest_free`](crate::Zone::largest_free) gives it.
     pub fn largest_free(&self) -> usize {
-        largest_request(self.largest_extent())
+        let flags = core::cfg_select! {
+            feature = "diagnostics" => { self.hold(|state| state.observer.new_block_flags()) }
+            _ => { Flags::NONE }
+        };
+        largest_request(self.largest_extent(), flags)
     }
 
     /// The figure of [`Zone::fragmentation`](crate::Zone::fragmentation), from 0 to 100.

@@ -252,6 +252,7 @@ impl<L: Lock, C> State<L, C> {
         self.zone = Zone::empty();
         self.zone.mode = mode;
         self.purgeable = PurgeList::EMPTY;
+        self.loan.write_off();
         #[cfg(feature = "diagnostics")]
         self.observer.forget_memory();
     }

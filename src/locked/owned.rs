@@ -165,8 +165,9 @@ impl<L: Lock, C> LockedZone<L, C> {
     /// As for [`LockedZone::allocate`].
     ///
     /// # Safety
-    /// `owner` is null, or stays valid for reads and writes while it owns the block, or lies in a
-    /// block of this zone. No other context uses it while one calls the zone.
+    /// `owner` is null, or stays valid for reads and writes while it owns the block. If the zone
+    /// has no parent, it may instead lie in one of the zone's blocks, even one that goes first. No
+    /// other context uses it while one calls the zone.
     pub unsafe fn allocate_owned(
         &self,
         layout: Layout,

@@ -37,6 +37,10 @@ impl<L, C> Loan<L, C> {
         borrow: None,
         repay: None,
     };
+
+    pub fn write_off(&mut self) {
+        self.borrowed = 0;
+    }
 }
 
 impl<L: Lock, C> State<L, C> {

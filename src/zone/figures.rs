@@ -2,7 +2,7 @@
 
 use super::{Mode, Slices, Zone, merge_all};
 use crate::error::Checked;
-use crate::format::largest_request;
+use crate::format::{Flags, largest_request};
 use crate::index::Cursor;
 
 /// A zone's figures. Bytes are those of whole blocks, with header, tail and rounding, so `used`
@@ -139,7 +139,10 @@ impl Zone {
     ///
     /// Merges all deferred blocks, then reads the list of the highest size class.
     pub fn largest_free(&mut self) -> usize {
-        largest_request(largest_extent(&mut *self, &Cursor::by_list()).unwrap_or(0))
+        largest_request(
+            largest_extent(&mut *self, &Cursor::by_list()).unwrap_or(0),
+            Flags::NONE,
+        )
     }
 
     /// The share of the free bytes, from 0 to 100, that lies outside the largest free block.

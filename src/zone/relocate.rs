@@ -2,7 +2,7 @@
 
 use super::{Live, Zone};
 use crate::error::Checked;
-use crate::format::{Flags, Shape, Span, Used};
+use crate::format::{Flags, GRAIN, Shape, Span, Used};
 use crate::index::Need;
 
 /// A new block that is ready for the old one's contents.
@@ -19,7 +19,8 @@ impl Zone {
     ///
     /// It goes into a hole that is smaller than the one that it leaves, or else slides down into
     /// the free space before it. The first raises the sum of the squares of the holes, and the
-    /// second never lowers it, so compaction ends, and never cuts up a large hole.
+    /// second never lowers it, so compaction ends, and never cuts up a large hole. Alignment gaps
+    /// spoil that argument, so an over-aligned block only ever moves down.
     pub(crate) fn relocate(&mut self, old: &Live, align: usize) -> Checked<Option<Relocation>> {
         let Live { site, block } = *old;
         let (size, tag, flags) = (
@@ -31,7 +32,9 @@ impl Zone {
         let (before, after) = self.space.free_around(site, block.span)?;
         let left = before.join(block.span).join(after);
         let is_better = |hole: &Span| {
-            hole.extent() < left.extent() && !(left.first()..left.end()).contains(&hole.first())
+            let is_elsewhere =
+                hole.first() < left.first() || hole.first() >= left.end() && align <= GRAIN;
+            hole.extent() < left.extent() && is_elsewhere
         };
         if let Some(hole) = self.space.good_fit(&need)?.filter(is_better) {
             // SAFETY: the search has just checked it.

@@ -5,6 +5,7 @@
 mod adversarial;
 mod c;
 mod forms;
+mod holds;
 mod measure;
 mod portable;
 mod script;
@@ -30,6 +31,8 @@ const MEASUREMENTS: &[&str] = &["time", "count", "memory"];
 const FIGURES: &str = "figures";
 /// Measures retagging and freeing by tag, which no peer has.
 const TAGS: &str = "tags";
+/// Measures the longest hold of the lock.
+const HOLDS: &str = "holds";
 
 struct Words(Vec<String>);
 
@@ -70,7 +73,7 @@ fn main() -> ExitCode {
             File::open(path).expect("the plugin's output"),
         ))
     });
-    if words.has("count") && counter.is_none() {
+    if (words.has("count") || words.has(HOLDS)) && counter.is_none() {
         eprintln!("error: counting needs the QEMU plugin; run ci/bench");
         return ExitCode::FAILURE;
     }
@@ -81,7 +84,7 @@ fn main() -> ExitCode {
             group.entries.retain(|entry| words.has(&entry.name));
         }
     } else {
-        groups.truncate(usize::from(!words.has(TAGS)));
+        groups.truncate(usize::from(!words.has(TAGS) && !words.has(HOLDS)));
     }
     let mut arena = Arena::default();
     for group in groups.iter().filter(|it| !it.entries.is_empty()) {
@@ -95,6 +98,10 @@ fn main() -> ExitCode {
             &words,
         );
     }
+    if let Some(counter) = counter.as_mut().filter(|_| words.has(HOLDS)) {
+        let context = format!("{}, {HOLDS}", env::consts::ARCH);
+        print(&[holds::table(&mut arena, counter)], &context, &words);
+    }
     ExitCode::SUCCESS
 }
 
@@ -107,7 +114,7 @@ fn vocabulary(groups: &[Group]) -> Vec<(&str, Vec<&str>)> {
         ),
         ("forms", Form::ALL.iter().map(|it| it.name()).collect()),
         ("output", vec![FIGURES]),
-        ("tagzone alone", vec![TAGS]),
+        ("tagzone alone", vec![TAGS, HOLDS]),
         ("groups", groups.iter().map(|it| it.name).collect()),
     ];
     for group in groups {

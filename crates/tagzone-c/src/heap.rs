@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_char, c_void};
 use core::ptr::NonNull;
 
 use tagzone::context::NoSlot;
-use tagzone::{AnyTag, Error, Heap, LockedZone, Tag, TagNames};
+use tagzone::{AnyTag, Error, Fault, Heap, LockedZone, Tag, TagNames};
 
 use crate::platform::{self, HeapLock, MAX_ALIGN, Setting};
 use crate::status::{Failure, TAGZONE_BAD_ALIGNMENT, TAGZONE_FULL};
@@ -13,8 +13,9 @@ use crate::tags::{TAGZONE_FIRST_ENGINE_TAG, TAGZONE_LAST_TAG, TAGZONE_MALLOC_TAG
 
 /// The heap that C uses. Rust shares it through [`Global`](crate::Global), or directly.
 ///
-/// Name its tags with [`set_tag_names`], since the zone's own method would drop C's names. It has
-/// one fault handler and one reclaim hook, which belong to the language that set them last.
+/// Give it names and hooks with [`set_tag_names`], [`set_fault_handler`] and [`set_reclaim_hook`].
+/// The zone's own methods would displace this crate's, and on Linux would run the hooks inside the
+/// lock that a request keeps.
 ///
 /// cbindgen:ignore
 pub static HEAP: LockedZone<HeapLock, NoSlot> = LockedZone::empty();
@@ -31,6 +32,26 @@ pub(crate) static ENGINE_NAMES: Setting<Names> = Setting::new(Names(&[]));
 static RUST_NAMES: Setting<Option<TagNames>> = Setting::new(None);
 pub(crate) static RECLAIM: Setting<Option<extern "C" fn(usize, usize) -> bool>> =
     Setting::new(None);
+
+static RUST_RECLAIM: Setting<Option<fn(Layout) -> bool>> = Setting::new(None);
+static RUST_ON_FAULT: Setting<Option<fn(&Fault)>> = Setting::new(None);
+
+/// Sets the heap's fault handler, as [`LockedZone::set_fault_handler`] does, in place of C's.
+pub fn set_fault_handler(handler: fn(&Fault)) {
+    RUST_ON_FAULT.set(Some(handler));
+    HEAP.set_fault_handler(|fault| {
+        if let Some(handler) = RUST_ON_FAULT.get() {
+            platform::calling_out(|| handler(fault));
+        }
+    });
+}
+
+/// Sets Rust's reclaim hook, as [`LockedZone::set_reclaim_hook`] does. It runs when C's has no
+/// more to give.
+pub fn set_reclaim_hook(hook: fn(Layout) -> bool) {
+    RUST_RECLAIM.set(Some(hook));
+    HEAP.set_reclaim_hook(reclaim);
+}
 
 /// Gives the names of Rust's tags, in constant time. C's names serve for all the others.
 pub fn set_tag_names(names: TagNames) {
@@ -68,9 +89,9 @@ pub(crate) fn reclaim(request: Layout) -> bool {
         return unsafe { HEAP.add_region(region.cast(), region.len()) }.is_ok();
     }
     let ask = |hook: extern "C" fn(_, _) -> _| hook(request.size(), request.align());
-    RECLAIM
-        .get()
-        .is_some_and(|hook| platform::calling_out(|| ask(hook)))
+    platform::calling_out(|| {
+        RECLAIM.get().is_some_and(ask) || RUST_RECLAIM.get().is_some_and(|hook| hook(request))
+    })
 }
 
 fn start() {

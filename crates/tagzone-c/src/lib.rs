@@ -34,7 +34,7 @@ pub use blocks::*;
 #[cfg(feature = "diagnostics")]
 pub use diagnostics::*;
 pub use global::Global;
-pub use heap::{HEAP, set_tag_names};
+pub use heap::{HEAP, set_fault_handler, set_reclaim_hook, set_tag_names};
 pub use hooks::*;
 pub use inspect::*;
 #[cfg(feature = "malloc")]
