@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 
 use super::LockedZone;
 use crate::error::Fault;
-use crate::format::{Flags, Used, largest_request};
+use crate::format::{Used, largest_request};
 use crate::index::Cursor;
 use crate::lock::{Finally, Lock};
 use crate::tag::AnyTag;
@@ -156,7 +156,7 @@ impl<L: Lock, C> LockedZone<L, C> {
     pub fn largest_free(&self) -> usize {
         let flags = core::cfg_select! {
             feature = "diagnostics" => { self.hold(|state| state.observer.new_block_flags()) }
-            _ => { Flags::NONE }
+            _ => { crate::format::Flags::NONE }
         };
         largest_request(self.largest_extent(), flags)
     }
