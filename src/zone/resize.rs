@@ -173,10 +173,8 @@ impl Zone {
             // cannot be freed, the new one has not been handed out.
             unsafe {
                 copy_payload(claim.payload, new, keep);
-                {
-                    self.free_claim(claim)
-                        .inspect_err(|_| _ = self.free_slow(Claim::bare(new)))?;
-                }
+                self.free_claim(claim)
+                    .inspect_err(|_| _ = self.free_slow(Claim::bare(new)))?;
             }
         }
         Ok(new)
