@@ -15,13 +15,20 @@ use workload::{Life, Player, Workload};
 const LEVELS: usize = 50;
 /// The tools were tuned on seeds 1 to 3 only.
 const SEEDS: [u64; 5] = [101, 102, 103, 104, 105];
+/// First fit by address uses the heap's end last, so one run shows how much it needs. That is as
+/// well, since each of its calls walks thousands of holes.
+const FIRST_FIT: &str = "linked-list";
 const STEP: usize = 16 * 1024;
 const MOST_STEPS: usize = 1024;
 /// Survival is not monotonic in the heap's size, so the search looks this far below a survivor.
 const PATIENCE: usize = 8;
 
 type Memory = [MaybeUninit<u8>];
-type Row = (&'static str, Box<dyn Fn(&Workload, &mut Memory) -> bool>);
+/// Plays a workload. If it survives, it gives the number of bytes that are known to be enough.
+type Row = (
+    &'static str,
+    Box<dyn Fn(&Workload, &mut Memory) -> Option<usize>>,
+);
 
 /// Another allocator, as its two calls.
 struct Peer<H> {
@@ -29,13 +36,16 @@ struct Peer<H> {
     allocate: fn(&mut H, Layout) -> Option<NonNull<u8>>,
     free: unsafe fn(&mut H, NonNull<u8>, Layout),
     blocks: Vec<Option<(NonNull<u8>, Layout)>>,
+    highest_end: usize,
 }
 
 impl<H> Player for Peer<H> {
     fn load(&mut self, slot: usize, size: usize, _: Life, _: bool) -> bool {
         let layout = Layout::from_size_align(size, 8).expect("a modest size");
         self.blocks[slot] = (self.allocate)(&mut self.heap, layout).map(|block| (block, layout));
-        self.blocks[slot].is_some()
+        let end = self.blocks[slot].map(|(block, _)| block.addr().get() + size);
+        self.highest_end = self.highest_end.max(end.unwrap_or(0));
+        end.is_some()
     }
 
     fn unload(&mut self, slot: usize) {
@@ -56,14 +66,19 @@ fn peer<H: 'static>(
             set_up(memory.as_mut_ptr().cast(), memory.len()),
             vec![None; workload.slots()],
         );
-        workload
-            .play(&mut Peer {
-                heap,
-                allocate,
-                free,
-                blocks,
-            })
-            .is_ok()
+        let mut peer = Peer {
+            heap,
+            allocate,
+            free,
+            blocks,
+            highest_end: 0,
+        };
+        workload.play(&mut peer).ok()?;
+        Some(if name == FIRST_FIT {
+            peer.highest_end - memory.as_ptr().addr()
+        } else {
+            memory.len()
+        })
     };
     (name, Box::new(survives))
 }
@@ -97,7 +112,7 @@ fn peers() -> [Row; 3] {
                 heap.deallocate(block, layout.align())
             }),
             peer(
-                "linked-list",
+                FIRST_FIT,
                 |start, len| linked_list_allocator::Heap::new(start, len),
                 |heap, layout| heap.allocate_first_fit(layout).ok(),
                 linked_list_allocator::Heap::deallocate,
@@ -143,7 +158,12 @@ fn main() {
     let ours = Tools::CHOICES.map(|tools| -> Row {
         (
             tools.name,
-            Box::new(move |workload, memory| tools.play(workload, memory, usize::MAX).is_ok()),
+            Box::new(move |workload, memory| {
+                tools
+                    .play(workload, memory, usize::MAX)
+                    .ok()
+                    .map(|_| memory.len())
+            }),
         )
     });
     let rows: Vec<Row> = peers()
@@ -161,8 +181,13 @@ fn main() {
     for (name, survives) in rows {
         let slacks = workloads.iter().map(|workload| {
             let mut memory = Box::new_uninit_slice(workload.peak_bytes + MOST_STEPS * STEP);
-            least_slack(|slack| survives(workload, &mut memory[..workload.peak_bytes + slack]))
-                / 1000
+            if name == FIRST_FIT {
+                let enough = survives(workload, &mut memory).expect("the most slack is enough");
+                return (enough - workload.peak_bytes).next_multiple_of(STEP) / 1000;
+            }
+            least_slack(|slack| {
+                survives(workload, &mut memory[..workload.peak_bytes + slack]).is_some()
+            }) / 1000
         });
         let slacks: Vec<usize> = slacks.collect();
         println!(

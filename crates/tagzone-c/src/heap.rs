@@ -33,7 +33,9 @@ static RUST_NAMES: Setting<Option<TagNames>> = Setting::new(None);
 pub(crate) static RECLAIM: Setting<Option<extern "C" fn(usize, usize) -> bool>> =
     Setting::new(None);
 
-static RUST_RECLAIM: Setting<Option<fn(Layout) -> bool>> = Setting::new(None);
+type ReclaimHook = fn(Layout) -> bool;
+
+static RUST_RECLAIM: Setting<Option<ReclaimHook>> = Setting::new(None);
 static RUST_ON_FAULT: Setting<Option<fn(&Fault)>> = Setting::new(None);
 
 /// Sets the heap's fault handler, as [`LockedZone::set_fault_handler`] does, in place of C's.
