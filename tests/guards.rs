@@ -400,7 +400,8 @@ fn the_patrol_finds_damage_within_one_round() {
 
 #[test]
 fn what_a_freed_struct_is_likely_to_get_does_not_pass_for_a_link() {
-    let writes: [fn([u32; 2], u32) -> [u32; 2]; 5] = [
+    type Write = fn([u32; 2], u32) -> [u32; 2];
+    let writes: [Write; 5] = [
         |[a, b], _| [a.wrapping_add(1), b.wrapping_add(1)],
         |[a, b], _| [a ^ 1 << 30, b ^ 1 << 30],
         |_, itself| [itself, 0],

@@ -142,8 +142,8 @@ impl Player for Game<'_> {
 
     fn unload(&mut self, slot: usize) {
         match (self.blocks[slot].take(), self.handles) {
-            // SAFETY: the slot held the only pointer to the block.
             (Some(Block::Fixed(block, layout)), _) => {
+                // SAFETY: the slot held the only pointer to the block.
                 unsafe { self.heap.release(block, layout) }.expect("a sound heap")
             }
             (Some(Block::Movable(handle)), Some(handles)) => {

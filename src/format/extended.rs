@@ -172,11 +172,11 @@ impl Site {
         self.span(flags.prefix())?;
         let words = (flags.prefix() - GRAIN) / USIZE;
         // SAFETY: the prefix is in the region.
-        let sum = (0..words).fold(0, |sum, word| {
-            sum ^ unsafe { load::<usize>(self.at + word * USIZE) }
-        });
-        // SAFETY: as above.
-        let size: usize = unsafe { load(self.at + SIZE) };
+        let word = |index: usize| unsafe { load::<usize>(self.at + index * USIZE) };
+        let (sum, size) = (
+            (0..words).fold(0, |sum, index| sum ^ word(index)),
+            word(SIZE / USIZE),
+        );
         (sum == self.at && size <= isize::MAX as usize).then_some(size)
     }
 }
