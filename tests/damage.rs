@@ -75,30 +75,29 @@ fn build(seed: u64, memories: &[Memory]) -> Heap {
         Some(())
     };
     let size = |rng: &mut fastrand::Rng| [8, 24, 24, 64, 400][rng.usize(..5)] - rng.usize(..8);
-    while add(
-        &mut zone,
-        layout(size(&mut rng), 8 << (rng.u8(..8) / 6)),
-        rng.u8(..10) == 0,
-    )
-    .is_some()
-    {}
+    for count in 0.. {
+        let layout = layout(size(&mut rng), 8 << (rng.u8(..8) / 6));
+        // A large request may fail early, and the heap should still get many small blocks.
+        if add(&mut zone, layout, count % 5 == 0).is_none() && layout.size() < 64 {
+            break;
+        }
+    }
     while add(&mut zone, layout(8, 8), false).is_some() {}
     // The first small request makes the spare region the run, so every other gap is listed.
     unsafe { zone.add_region(spare.start, spare.len) }.unwrap();
     add(&mut zone, layout(100, 8), false).unwrap();
     let in_spare = live.pop().unwrap();
 
+    let share = live.len() / 5;
     let mut take = |rng: &mut fastrand::Rng, plain: bool| {
         let index = rng.usize(..live.len());
         (!plain || live[index].prefix == 0).then(|| live.swap_remove(index))
     };
-    for _ in 0..memories.len() * 8 {
+    for _ in 0..share {
         take(&mut rng, false).inspect(|block| unsafe { zone.free(block.pointer) }.unwrap());
     }
     zone.largest_free();
-    let deferred: Vec<Block> = (0..memories.len() * 6)
-        .filter_map(|_| take(&mut rng, true))
-        .collect();
+    let deferred: Vec<Block> = (0..share).filter_map(|_| take(&mut rng, true)).collect();
     for block in &deferred {
         unsafe { zone.deallocate(block.pointer, block.layout) }.unwrap();
         metadata.extend(ends(&block.span()));
@@ -225,7 +224,9 @@ fn campaign(seeds: Range<u64>, stride: usize) {
     let mut flips = std::collections::BTreeMap::new();
     let mut carried_on = 0;
     for seed in seeds {
-        let lens = (0..=seed % 3).map(|_| 2400).chain([256]);
+        let lens = (0..=seed % 3)
+            .map(|_| effort(100_000).min(2400))
+            .chain([256]);
         let memories: Vec<_> = lens.map(|len| Memory::new(len, 0)).collect();
         let (mut heap, mut rng) = (build(seed, &memories), fastrand::Rng::with_seed(seed));
         for (what, bytes) in heap.metadata.clone() {
