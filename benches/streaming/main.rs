@@ -13,8 +13,8 @@ use tools::Tools;
 use workload::{Life, Player, Workload};
 
 const LEVELS: usize = 50;
-/// The tools were tuned on seeds 1 to 3 only.
-const SEEDS: [u64; 5] = [101, 102, 103, 104, 105];
+/// Nothing was tuned on these.
+const SEEDS: [u64; 5] = [201, 202, 203, 204, 205];
 /// First fit by address uses the heap's end last, so one run shows how much it needs. That is as
 /// well, since each of its calls walks thousands of holes.
 const FIRST_FIT: &str = "linked-list";

@@ -8,8 +8,9 @@ use tagzone::{Budget, Handle, Handles, Heap, LockedZone, Placement, SplitHeap, T
 
 use crate::workload::{Life, MAX_SMALL, Player, Workload};
 
-/// 12,000 small blocks of 72 bytes, which is their mean extent.
-const SMALL_ZONE: usize = 12_000 * 72;
+/// 12,000 small blocks, whose mean extent is 70 bytes, and a sixth to spare. With only 5% to spare
+/// some spill, and those undo most of the gain.
+const SMALL_ZONE: usize = 14_000 * 70;
 const HANDLES: usize = 1300;
 const EACH_FRAME: Budget = Budget {
     blocks: 4,
@@ -119,12 +120,13 @@ impl<'a> Game<'a> {
                 .ok()
                 .map(Block::Movable);
         }
-        // Blocks that stay go on top. Beside movable blocks, so does every large one that cannot move.
-        let is_apart = life != Life::Passing || self.tools.handles && size > MAX_SMALL;
-        let tag = if self.tools.placement && is_apart {
-            Tag::DEFAULT.at(Placement::Top)
-        } else {
-            Tag::DEFAULT
+        // Beside movable blocks, every large one that cannot move is kept apart. Those that outlive
+        // the level go to the other end, or they would be islands where the two kinds meet.
+        let tag = match life {
+            _ if !self.tools.placement => Tag::DEFAULT,
+            Life::Lasting => Tag::DEFAULT.at(Placement::Bottom),
+            Life::Passing if !self.tools.handles || size <= MAX_SMALL => Tag::DEFAULT,
+            Life::Passing | Life::Level => Tag::DEFAULT.at(Placement::Top),
         };
         let layout = Layout::from_size_align(size, 8).ok()?;
         Some(Block::Fixed(self.heap.obtain(layout, tag).ok()?, layout))
