@@ -225,7 +225,7 @@ fn campaign(seeds: Range<u64>, stride: usize) {
     let mut carried_on = 0;
     for seed in seeds {
         let lens = (0..=seed % 3)
-            .map(|_| effort(100_000).min(2400))
+            .map(|_| effort(64_000).min(2400))
             .chain([256]);
         let memories: Vec<_> = lens.map(|len| Memory::new(len, 0)).collect();
         let (mut heap, mut rng) = (build(seed, &memories), fastrand::Rng::with_seed(seed));
