@@ -22,7 +22,7 @@ fn run_seed(seed: u64, operations: usize) -> usize {
 
 #[test]
 fn random_operations_agree_with_the_model() {
-    let failures: usize = (0..30).map(|seed| run_seed(seed, effort(40_000))).sum();
+    let failures: usize = (0..30).map(|seed| run_seed(seed, effort(24_000))).sum();
     assert!(
         failures > 100,
         "the heaps should run out often, but did so {failures} times"

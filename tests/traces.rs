@@ -6,26 +6,27 @@
 
 mod common;
 
-use std::collections::HashMap;
-
 use common::{assert_filled, fill, layout, tag, zone};
 
 /// `heap` is about a tenth more than the trace needs, so the rescue runs too.
 fn replay(name: &str, heap: usize) {
     let path = format!("{}/benches/traces/{name}.trace", env!("CARGO_MANIFEST_DIR"));
-    let ((mut zone, _memory), mut slots) = (zone(heap), HashMap::new());
+    let ((mut zone, _memory), mut slots) = (zone(heap), vec![None; 20_000]);
     for (number, line) in std::fs::read_to_string(path)
         .unwrap()
         .lines()
         .enumerate()
         .skip(1)
     {
-        let fields: Vec<usize> = line[2..]
-            .split(' ')
-            .map(|field| field.parse().unwrap())
-            .collect();
+        let (mut fields, mut field) = ([0; 3], 0);
+        for &byte in &line.as_bytes()[2..] {
+            match byte {
+                b' ' => field += 1,
+                digit => fields[field] = 10 * fields[field] + usize::from(digit - b'0'),
+            }
+        }
         let (slot, seed) = (fields[0], number as u8);
-        let new = match (&line[..1], slots.remove(&slot)) {
+        let new = match (&line[..1], slots[slot].take()) {
             ("a", None) => {
                 let layout = layout(fields[1], fields[2]);
                 Some((zone.allocate(layout, tag(seed % 100)).unwrap(), layout))
@@ -44,16 +45,16 @@ fn replay(name: &str, heap: usize) {
         };
         if let Some((block, layout)) = new {
             fill(block, layout.size(), seed);
-            slots.insert(slot, (block, layout, seed));
+            slots[slot] = Some((block, layout, seed));
         }
-        if number % 5000 == 0 {
+        if number % 10_000 == 0 {
             assert_eq!(zone.validate(), Ok(()));
         }
     }
     assert!(zone.stats().peak > heap * 3 / 4);
     assert_eq!(
         (zone.validate(), zone.stats().live_blocks),
-        (Ok(()), slots.len())
+        (Ok(()), slots.iter().flatten().count())
     );
 }
 

@@ -124,25 +124,49 @@ pub fn locked(len: usize) -> (LockedZone, Memory) {
     (zone, memory)
 }
 
-/// Long blocks are marked at both ends only, which is where a neighbour would hit them.
-fn marked(size: usize) -> impl Iterator<Item = usize> {
-    (0..size.min(300)).chain(size.saturating_sub(40).max(300)..size)
-}
+/// Marks are copied and compared as slices, since a loop over bytes is slow in an emulated debug
+/// build. They repeat every 256 bytes.
+static MARKS: [u8; 256 + 300] = {
+    let (mut marks, mut index) = ([0; _], 0);
+    while index < marks.len() {
+        marks[index] = (index as u8).rotate_left(3);
+        index += 1;
+    }
+    marks
+};
 
-fn mark(seed: u8, index: usize) -> u8 {
-    seed.wrapping_add(index as u8).rotate_left(3)
+/// Long blocks are marked at both ends only, which is where a neighbour would hit them.
+fn marked(size: usize, seed: u8) -> [(usize, &'static [u8]); 2] {
+    let head = size.min(300);
+    let tail = size.saturating_sub(40).max(head);
+    let marks = |from: usize, to: usize| {
+        (
+            from,
+            &MARKS[(from + usize::from(seed)) % 256..][..to - from],
+        )
+    };
+    [marks(0, head), marks(tail, size)]
 }
 
 pub fn fill(block: NonNull<u8>, size: usize, seed: u8) {
-    marked(size).for_each(|index| unsafe { block.add(index).write(mark(seed, index)) });
+    for (offset, marks) in marked(size, seed) {
+        unsafe {
+            block
+                .as_ptr()
+                .add(offset)
+                .copy_from(marks.as_ptr(), marks.len())
+        };
+    }
 }
 
 /// Checks what `fill` wrote to a block of `size`, as far as its first `kept` bytes.
 #[track_caller]
 pub fn assert_filled(block: NonNull<u8>, size: usize, kept: usize, seed: u8) {
-    let mut indices = marked(size).filter(|&index| index < kept);
-    let wrong = indices.find(|&index| unsafe { block.add(index).read() } != mark(seed, index));
-    assert_eq!(wrong, None, "contents of {block:p} changed");
+    for (offset, marks) in marked(size, seed) {
+        let len = marks.len().min(kept.saturating_sub(offset));
+        let found = unsafe { std::slice::from_raw_parts(block.as_ptr().wrapping_add(offset), len) };
+        assert!(found == &marks[..len], "contents of {block:p} changed");
+    }
 }
 
 pub fn flip(address: NonNull<u8>, offset: isize, bits: u8) {
