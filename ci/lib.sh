@@ -98,3 +98,11 @@ build_std_cargo() {
 cross_cargo() {
     build_std_cargo "$2" -Zbuild-std --target "$1-unknown-linux-gnu" "${@:3}"
 }
+
+# need_crate NAME VERSION: builds a program from crates.io, unoptimised, and puts it on the PATH.
+need_crate() {
+    local prefix=$CACHE/$1-$2
+    [[ -x $prefix/bin/$1 ]] ||
+        CARGO_PROFILE_DEV_DEBUG=false step cargo install --quiet --locked --debug --root "$prefix" "$1@$2"
+    PATH=$prefix/bin:$PATH
+}

@@ -16,7 +16,7 @@ use tagzone::{Fault, LockedZone, Tag, Zone};
 
 /// What a large or placed block adds.
 pub const PREFIX: usize = 2 * size_of::<usize>() + 8;
-const MOAT: usize = 64;
+pub const MOAT: usize = 64;
 const MOAT_BYTE: u8 = 0x5A;
 
 pub fn layout(size: usize, align: usize) -> Layout {

@@ -1,51 +1,17 @@
-//! Reads tagzone heap snapshots out of serial logs. `docs/viewer.md` is the manual.
+//! The program: runs one command, and turns its outcome into the exit status.
 
 #![forbid(unsafe_code)]
 
-mod blame;
-mod cli;
-mod diff;
-mod filter;
-mod framing;
-mod heap;
-mod input;
-mod islands;
-mod library;
-mod map;
-mod parse;
-mod report;
-mod sites;
-mod snapshot;
-mod symbols;
-mod table;
-mod text;
-mod totals;
-
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Parser;
-
-use crate::cli::{Command, Diff, Source};
-use crate::filter::Filter;
-use crate::framing::Log;
-use crate::heap::Heap;
-use crate::symbols::Symbols;
-
-/// The exit status.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Outcome {
-    Fine = 0,
-    Grew = 1,
-    Error = 2,
-    Incomplete = 3,
-}
+use tagzone_view::{Command, Outcome, printable, run};
 
 fn main() -> ExitCode {
     let outcome = run_and_print(Command::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {}", text::printable(&format!("{error:#}")));
+        eprintln!("error: {}", printable(&format!("{error:#}")));
         Outcome::Error
     });
     ExitCode::from(outcome as u8)
@@ -54,83 +20,9 @@ fn main() -> ExitCode {
 /// Output is gathered first, so that a reader such as `head` cannot change the exit status.
 fn run_and_print(command: Command) -> Result<Outcome> {
     let mut out = Vec::new();
-    let outcome = run(command, &mut out)?;
+    let outcome = run(&command, &mut out)?;
     match io::stdout().write_all(&out) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(outcome),
     }
-}
-
-fn run(command: Command, out: &mut dyn Write) -> Result<Outcome> {
-    match command {
-        Command::Report(options) => with_heap(&options.source, &options.filter, |log, heap| {
-            report::report(log, heap, &options, out)
-        }),
-        Command::Map(options) => with_heap(&options.source, &options.filter, |_, heap| {
-            map::write(heap, &options)?;
-            Ok(writeln!(out, "Wrote {}", options.output.display())?)
-        }),
-        Command::Diff(options) => compare(&options, out),
-        Command::List { log } => report::list(&input::open(&log)?, out).map(|()| Outcome::Fine),
-    }
-}
-
-fn open_heap<'a>(
-    log: &'a Log,
-    choice: Option<&str>,
-    elf: Option<&Path>,
-    skip: &[String],
-) -> Result<Heap<'a>> {
-    let symbols = elf.map(Symbols::open).transpose()?;
-    let heap = Heap::new(input::choose(log, choice)?, symbols.as_ref(), skip)?;
-    if let Some(warning) = heap.incomplete() {
-        text::warn(&warning);
-    }
-    Ok(heap)
-}
-
-fn with_heap(
-    source: &Source,
-    filter: &Filter,
-    show: impl FnOnce(&Log, &Heap) -> Result<()>,
-) -> Result<Outcome> {
-    let log = input::open(&source.log)?;
-    let program = &source.program;
-    let heap = open_heap(
-        &log,
-        source.snapshot.as_deref(),
-        program.elf.as_deref(),
-        &program.skip,
-    )?;
-    filter.check(&[&heap])?;
-    show(&log, &heap)?;
-    Ok(if heap.snapshot.is_whole() {
-        Outcome::Fine
-    } else {
-        Outcome::Incomplete
-    })
-}
-
-fn compare(options: &Diff, out: &mut dyn Write) -> Result<Outcome> {
-    let log = input::open(&options.log)?;
-    let later_log = options.later_log.as_deref().map(input::open).transpose()?;
-    let from = options
-        .from
-        .as_deref()
-        .or(later_log.is_none().then_some("1"));
-    let (elf, skip) = (options.program.elf.as_deref(), &options.program.skip);
-    let old = open_heap(&log, from, options.from_elf.as_deref().or(elf), skip)?;
-    let new = open_heap(
-        later_log.as_ref().unwrap_or(&log),
-        options.to.as_deref(),
-        elf,
-        skip,
-    )?;
-    ensure!(
-        !std::ptr::eq(old.snapshot, new.snapshot),
-        "snapshot {} would be compared with itself: give a second log, or --from and --to",
-        old.snapshot.number
-    );
-    options.filter.check(&[&old, &new])?;
-    diff::diff([&old, &new], options, out)
 }
