@@ -1,0 +1,178 @@
+//! Which free space a request gets, and when freed blocks are merged.
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "each test says what it does to the heap"
+)]
+
+mod common;
+
+use std::ptr::NonNull;
+
+use common::{Memory, bytes, layout, tag, zone};
+use tagzone::{Error, RegionError, Zone};
+
+const DESCRIPTOR: usize = 4 * size_of::<usize>();
+
+fn allocate(zone: &mut Zone, size: usize) -> NonNull<u8> {
+    zone.allocate(bytes(size), tag(1)).unwrap()
+}
+
+/// Only a block that has not been merged still has its size to report.
+fn is_waiting(zone: &Zone, freed: NonNull<u8>) -> bool {
+    unsafe { zone.info(freed) }.unwrap_err().size.is_some()
+}
+
+/// A full zone, but for merged holes that take these sizes. The last is the first of its list.
+fn with_holes(sizes: &[usize]) -> (Zone, Vec<NonNull<u8>>, Memory) {
+    let extents = sizes.iter().map(|size| size + 8 + 16);
+    let (mut zone, memory) = zone(DESCRIPTOR + extents.sum::<usize>());
+    let walled = |&size| [size, 8].map(|size| allocate(&mut zone, size))[0];
+    let holes: Vec<_> = sizes.iter().map(walled).collect();
+    for &hole in &holes {
+        unsafe { zone.free(hole) }.unwrap();
+        zone.largest_free();
+    }
+    (zone, holes, memory)
+}
+
+#[test]
+fn a_freed_block_of_up_to_8_kib_waits_for_the_next_request_of_its_size() {
+    let (mut zone, _memory) = zone(1 << 20);
+    for size in [1, 8, 256, 257, 1024, 1025, 1032, 1040, 5000, 8192, 8193] {
+        let [first, second] = [size; 2].map(|size| allocate(&mut zone, size));
+        unsafe { zone.free(first).and(zone.free(second)) }.unwrap();
+        assert_eq!(is_waiting(&zone, second), size <= 8192, "{size}");
+        if size <= 8192 {
+            assert_eq!(
+                [size; 2].map(|size| allocate(&mut zone, size)),
+                [second, first]
+            );
+        }
+    }
+}
+
+#[test]
+fn sizes_that_are_no_longer_used_give_way() {
+    let (mut zone, _memory) = zone(1 << 20);
+    let old: Vec<_> = (0..128)
+        .map(|step| allocate(&mut zone, 1040 + 8 * step))
+        .collect();
+    old.iter()
+        .for_each(|&block| unsafe { zone.free(block) }.unwrap());
+    let waits = (0..40).map(|_| {
+        let block = allocate(&mut zone, 3000);
+        unsafe { zone.free(block) }.unwrap();
+        is_waiting(&zone, block)
+    });
+    assert!(waits.skip(20).all(|waits| waits));
+}
+
+#[test]
+fn turning_deferral_off_merges_what_waits_and_turning_it_on_does_not() {
+    let (mut zone, _memory) = zone(4000);
+    let blocks = [24; 20].map(|size| allocate(&mut zone, size));
+    blocks[..18]
+        .iter()
+        .for_each(|&block| unsafe { zone.free(block) }.unwrap());
+    zone.set_deferral(true);
+    assert!(blocks[..18].iter().all(|&block| is_waiting(&zone, block)));
+    for (on, block) in [(false, blocks[18]), (true, blocks[19])] {
+        zone.set_deferral(on);
+        zone.set_deferral(on);
+        unsafe { zone.free(block) }.unwrap();
+        assert_eq!(is_waiting(&zone, block), on);
+        assert!(!blocks[..18].iter().any(|&block| is_waiting(&zone, block)));
+    }
+}
+
+#[test]
+fn a_request_takes_the_smallest_class_that_fits() {
+    let sizes = [40_000, 12_000, 9000, 5000, 3000, 2200, 1100, 600, 300];
+    for (index, size) in sizes.into_iter().enumerate() {
+        let (mut zone, holes, _memory) = with_holes(&sizes.map(|size| size.next_multiple_of(8)));
+        assert_eq!(allocate(&mut zone, size), holes[index], "{size}");
+    }
+}
+
+#[test]
+fn without_deferral_only_the_first_block_of_a_class_is_looked_at() {
+    for (deferral, largest) in [(true, 1200), (false, 1024)] {
+        let (mut zone, holes, _memory) = with_holes(&[8, 1200, 1024]);
+        zone.set_deferral(deferral);
+        assert_eq!(zone.largest_free(), largest);
+        let expected = if deferral {
+            Ok(holes[1])
+        } else {
+            Err(Error::Fragmented)
+        };
+        assert_eq!(zone.allocate(bytes(1200), tag(1)), expected);
+    }
+}
+
+#[test]
+fn every_least_hole_is_found_again() {
+    let (mut zone, mut holes, _memory) = with_holes(&[8; 20]);
+    let mut found = Vec::new();
+    while zone.largest_free() == 8 {
+        found.push(allocate(&mut zone, 8));
+    }
+    found.sort();
+    holes.sort();
+    assert_eq!(found, holes);
+}
+
+#[test]
+fn a_block_grows_in_place_over_blocks_that_wait() {
+    for size in [24, 400] {
+        let (mut zone, _memory) = zone(100_000);
+        let [block, next, last, _] = [size, 40, 56, 8].map(|size| allocate(&mut zone, size));
+        unsafe { zone.free(next).and(zone.free(last)) }.unwrap();
+        assert_eq!(
+            unsafe { zone.reallocate(block, bytes(size), size + 112) },
+            Ok(block)
+        );
+    }
+}
+
+#[test]
+fn a_small_block_moves_to_one_that_waits_unless_that_is_next_to_it() {
+    for is_next in [false, true] {
+        let (mut zone, _memory) = zone(100_000);
+        let [below, block, above] = [64, 24, 64].map(|size| allocate(&mut zone, size));
+        unsafe { zone.free(if is_next { above } else { below }) }.unwrap();
+        let grown = unsafe { zone.reallocate(block, bytes(24), 64) };
+        assert_eq!(grown, Ok(if is_next { block } else { below }));
+    }
+}
+
+#[test]
+fn a_resize_to_a_stricter_alignment_gets_it() {
+    let (mut zone, _memory) = zone(100_000);
+    for (old, new) in [(24, 24), (100, 24), (24, 100), (3000, 2900), (3000, 3000)] {
+        for _ in 0..4 {
+            let [block, other, _] = [old, new, 16].map(|size| allocate(&mut zone, size));
+            unsafe { zone.free(other) }.unwrap();
+            let block = unsafe { zone.resize(block, layout(new, 64)) }.unwrap();
+            assert!(block.addr().get().is_multiple_of(64), "{old} to {new}");
+        }
+    }
+    assert_eq!(zone.validate(), Ok(()));
+}
+
+#[test]
+fn regions_may_touch_and_the_least_holds_one_block() {
+    const LEAST: usize = DESCRIPTOR + 16;
+    let (mut zone, memory) = (Zone::empty(), Memory::new(3 * LEAST, 0));
+    let mut add = |index, len| unsafe { zone.add_region(memory.start.add(index * LEAST), len) };
+    assert_eq!(add(1, LEAST - 1), Err(RegionError::TooSmall));
+    assert_eq!([1, 0, 2].map(|index| add(index, LEAST)), [Ok(16); 3]);
+    let blocks = [8; 3].map(|size| allocate(&mut zone, size));
+    assert!(blocks.iter().all(|block| zone.contains(block.as_ptr())));
+    assert_eq!(zone.validate(), Ok(()));
+}
+
+#[test]
+fn a_zone_prints_its_figures() {
+    let (zone, _memory) = zone(1000);
+    assert_eq!(format!("{zone:?}"), format!("Zone({:?})", zone.stats()));
+}
