@@ -189,7 +189,7 @@ fn a_block_with_a_prefix_is_a_damaged_neighbour_too() {
 
 #[test]
 fn a_free_tail_must_lead_to_the_block_that_it_ends() {
-    let (mut zone, memory) = zone(1000);
+    let (mut zone, memory) = zone(4 * WORD + 6 * 48);
     zone.set_deferral(false);
     let [_, first, wall, second, above, _] = blocks(&mut zone, [40; 6]);
     // All three merge, which leaves a tail that leads to the first.

@@ -87,9 +87,9 @@ fn turning_deferral_off_merges_what_waits_and_turning_it_on_does_not() {
 
 #[test]
 fn a_request_takes_the_smallest_class_that_fits() {
-    let sizes = [40_000, 12_000, 9000, 5000, 3000, 2200, 1100, 600, 300];
+    let sizes = [40_000, 13_000, 9000, 5000, 3000, 2200, 1104, 600, 304];
     for (index, size) in sizes.into_iter().enumerate() {
-        let (mut zone, holes, _memory) = with_holes(&sizes.map(|size| size.next_multiple_of(8)));
+        let (mut zone, holes, _memory) = with_holes(&sizes);
         assert_eq!(allocate(&mut zone, size), holes[index], "{size}");
     }
 }
