@@ -201,7 +201,11 @@ fn a_free_tail_must_lead_to_the_block_that_it_ends() {
         above.sub(8).cast::<u32>().read()
     };
     assert_eq!(blocks(&mut zone, [40; 3]), [first, wall, second]);
+    // A small request there makes the spare region the run, so no gap here is taken on trust.
+    let spare = Memory::new(256, 0);
     unsafe {
+        zone.add_region(spare.start, spare.len).unwrap();
+        blocks(&mut zone, [8]);
         zone.free(first).unwrap();
         above.sub(8).cast().write(sound);
     }
