@@ -9,7 +9,7 @@ mod common;
 use std::ptr::NonNull;
 
 use common::{Memory, bytes, faults, flip, locked, tag, zone};
-use tagzone::{Error, FaultKind, Placement, StaticBlock, Tag, Zone};
+use tagzone::{Error, FaultKind, Handles, Placement, StaticBlock, Tag, Zone};
 
 const WORD: usize = size_of::<usize>();
 
@@ -77,7 +77,7 @@ fn an_owned_block_is_retagged_only_if_every_guard_is_intact() {
 #[test]
 #[cfg(target_pointer_width = "64")]
 fn a_free_block_above_4_gib_is_checked_at_both_ends_and_merged_from_above() {
-    const SIZE: usize = 4 << 30;
+    const SIZE: usize = (4 << 30) + 8;
     let ((mut zone, _memory), spare) = (zone(SIZE + 4096), Memory::new(256, 0));
     zone.set_deferral(false);
     let [_, huge, above] = blocks(&mut zone, [8, SIZE, 300]);
@@ -215,4 +215,74 @@ fn a_free_tail_must_lead_to_the_block_that_it_ends() {
         FaultKind::Neighbour
     );
     assert!(memory.contents() == before);
+}
+
+#[test]
+fn a_handles_block_cannot_be_made_purgeable_by_pointer() {
+    let (zone, _memory) = locked(4096);
+    let handles = Handles::new(&zone, 1).unwrap();
+    let handle = handles.insert(&[0u8; 11], tag(3)).unwrap();
+    let block = NonNull::new(handles.pin(handle).unwrap().as_ptr().cast_mut()).unwrap();
+    let fault = unsafe { zone.retag_owned(block, tag(2), true) }.unwrap_err();
+    assert_eq!((fault.kind, faults()), (FaultKind::Misuse, vec![fault]));
+}
+
+#[test]
+fn the_least_block_with_links_has_them_checked() {
+    let (mut zone, _memory) = zone(1000);
+    zone.set_deferral(false);
+    let [_, freed, _] = blocks(&mut zone, [2 * WORD; 3]);
+    unsafe { zone.free(freed) }.unwrap();
+    flip(freed, 0, 0x10);
+    assert_eq!(zone.validate().unwrap_err().kind, FaultKind::WriteAfterFree);
+}
+
+/// The header of a free block of 4 GiB or more, which has no room for the extent.
+#[cfg(target_pointer_width = "64")]
+const HUGE: u32 = if cfg!(target_endian = "little") {
+    2
+} else {
+    2 << 29
+};
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_small_free_block_cannot_pass_for_one_above_4_gib() {
+    let (mut zone, _memory) = zone(1000);
+    zone.set_deferral(false);
+    let [_, freed, _] = blocks(&mut zone, [56; 3]);
+    unsafe {
+        zone.free(freed).unwrap();
+        let [header, tail] = [-4, 56].map(|offset| freed.offset(offset).cast::<u32>());
+        tail.write(tail.read() ^ header.replace(HUGE) ^ HUGE);
+        freed.add(16).cast().write(64usize);
+        freed.add(48).cast().write(64usize);
+    }
+    assert!(zone.validate().is_err());
+}
+
+#[test]
+#[cfg(all(target_pointer_width = "64", target_os = "linux"))]
+fn a_header_that_claims_4_gib_causes_no_read_past_the_region() {
+    const LEN: usize = 1 << 16;
+    let (mut zone, private) = (Zone::empty(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    unsafe {
+        let start = libc::mmap(
+            std::ptr::null_mut(),
+            2 * LEN,
+            libc::PROT_NONE,
+            private,
+            -1,
+            0,
+        );
+        assert_eq!(
+            libc::mprotect(start, LEN, libc::PROT_READ | libc::PROT_WRITE),
+            0
+        );
+        let usable = zone.add_region(start.cast(), LEN).unwrap();
+        let [_, last] = blocks(&mut zone, [usable - 24, 8]);
+        last.sub(4).cast().write(HUGE);
+        assert!(zone.validate().is_err());
+        libc::munmap(start, 2 * LEN);
+    }
 }

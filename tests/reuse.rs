@@ -176,3 +176,12 @@ fn a_zone_prints_its_figures() {
     let (zone, _memory) = zone(1000);
     assert_eq!(format!("{zone:?}"), format!("Zone({:?})", zone.stats()));
 }
+
+#[test]
+fn an_aligned_request_searches_the_least_blocks_that_have_links() {
+    const SIZE: usize = 2 * size_of::<usize>();
+    let (mut zone, holes, _memory) = with_holes(&[SIZE; 32]);
+    let aligned = holes.iter().filter(|hole| hole.addr().get() % 32 == 0);
+    let found = std::iter::from_fn(|| zone.allocate(layout(SIZE, 32), tag(1)).ok());
+    assert_eq!(found.count(), aligned.count());
+}
