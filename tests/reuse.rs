@@ -9,7 +9,7 @@ mod common;
 use std::ptr::NonNull;
 
 use common::{Memory, bytes, layout, tag, zone};
-use tagzone::{Error, RegionError, Zone};
+use tagzone::{Error, Placement, RegionError, Zone};
 
 const DESCRIPTOR: usize = 4 * size_of::<usize>();
 
@@ -184,4 +184,45 @@ fn an_aligned_request_searches_the_least_blocks_that_have_links() {
     let aligned = holes.iter().filter(|hole| hole.addr().get() % 32 == 0);
     let found = std::iter::from_fn(|| zone.allocate(layout(SIZE, 32), tag(1)).ok());
     assert_eq!(found.count(), aligned.count());
+}
+
+#[test]
+fn a_placed_request_takes_the_outermost_of_the_holes() {
+    for sizes in [[104, 304, 600], [600, 304, 104], [304; 3]] {
+        for (place, index) in [(Placement::Bottom, 0), (Placement::Top, 2)] {
+            let (mut zone, holes, _memory) = with_holes(&sizes);
+            let block = zone.allocate(bytes(8), tag(1).at(place)).unwrap();
+            assert_eq!(holes.iter().rposition(|&hole| hole <= block), Some(index));
+        }
+    }
+}
+
+/// That is what bounds its time.
+#[test]
+fn a_placed_request_looks_at_eight_holes_of_a_class_and_48_in_all() {
+    let lowest_seen = |sizes: &[usize]| {
+        let (mut zone, holes, _memory) = with_holes(sizes);
+        let block = zone.allocate(bytes(8), tag(1).at(Placement::Bottom));
+        holes.iter().rposition(|&hole| hole <= block.unwrap())
+    };
+    assert_eq!(lowest_seen(&[104; 20]), Some(12));
+    // The lowest holes are in the class that comes last, where only the first is then looked at.
+    let classes = [520, 400, 320, 256, 200, 160, 104, 72];
+    assert_eq!(
+        lowest_seen(classes.map(|size| [size; 8]).as_flattened()),
+        Some(7)
+    );
+}
+
+#[test]
+fn the_patrol_does_not_skip_a_block_that_has_grown_under_it() {
+    let (mut zone, _memory) = zone(10_000);
+    let [_, block] = [8, 3000].map(|size| allocate(&mut zone, size));
+    assert_eq!(zone.validate_step(1), Ok(false));
+    assert_eq!(
+        unsafe { zone.reallocate(block, bytes(3000), 4001) },
+        Ok(block)
+    );
+    common::flip(block, 4001, 1);
+    assert!(zone.validate_step(1).is_err());
 }
