@@ -178,7 +178,11 @@ impl Bins {
         let (previous, next) = unsafe { (Link::Previous.get(first), Link::Next.get(first)) };
         let sound_before = match marked_class(previous) {
             Some(class) => self.heads.get(class) == Some(&first),
-            None => points_back(regions, site, previous, Link::Next),
+            // A ring points back all the way round, but a list can enter one only at its head.
+            None => {
+                self.heads.get(class_of(extent)) != Some(&first)
+                    && points_back(regions, site, previous, Link::Next)
+            }
         };
         sound_before && (next == Link::END || points_back(regions, site, next, Link::Previous))
     }
